@@ -1,0 +1,83 @@
+"""The knobs of an engine, in engine-neutral terms."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kvspec.spec.arithmetic import Blocks, Tokens
+from kvspec.spec.errors import require_range
+
+GroupKind = Literal["full", "window", "chunked-local", "mamba"]
+Drafter = Literal["none", "ngram", "eagle", "draft-model"]
+
+MAX_LENGTH: Tokens = 2**20
+MAX_BLOCKS: Blocks = 2**20
+MAX_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Group:
+    """Layers that share a block table. `span` is the size of the window or of the attention chunk."""
+
+    kind: GroupKind
+    span: Tokens = 0
+
+    def __post_init__(self) -> None:
+        if self.kind in ("window", "chunked-local"):
+            require_range(f"the span of a {self.kind} group", self.span, 1, MAX_LENGTH)
+        elif self.span:
+            raise ValueError(f"a {self.kind} group has no span")
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.span})" if self.span else self.kind
+
+
+@dataclass(frozen=True)
+class Config:
+    """The defaults are roomy, with every feature off. Shrinking moves toward them."""
+
+    groups: tuple[Group, ...] = (Group("full"),)
+    block_size: Tokens = 16
+    pool_blocks: Blocks = 1024
+    """The memory on offer, in blocks, including any that the engine reserves."""
+    pool_override: Blocks = 0
+    """A pool size that the operator forces, whatever the memory. 0 is off."""
+    max_model_len: Tokens = 256
+    token_budget: Tokens = 256
+    max_running: int = 4
+    chunked_prefill: bool = True
+    long_prefill_threshold: Tokens = 0
+    """The most tokens that one request gets in a step. 0 is off."""
+    reserve_full_prompt: bool = False
+    """Admit a request only if its whole prompt fits, not just its first chunk."""
+    prefix_cache: bool = False
+    priority: bool = False
+    async_steps: bool = False
+    drafter: Drafter = "none"
+    drafts: Tokens = 0
+    engine_args: dict[str, str] = field(default_factory=dict)
+    """Further flags for a real engine, with their values. A switch has the value ""."""
+
+    def __post_init__(self) -> None:
+        require_range("the number of groups", len(self.groups), 1, MAX_GROUPS)
+        for knob in ("block_size", "max_model_len", "token_budget", "max_running"):
+            require_range(knob, getattr(self, knob), 1, MAX_LENGTH)
+        require_range("pool_blocks", self.pool_blocks, 1, MAX_BLOCKS)
+        require_range("pool_override", self.pool_override, 0, MAX_BLOCKS)
+        require_range("long_prefill_threshold", self.long_prefill_threshold, 0, MAX_LENGTH)
+        require_range("drafts", self.drafts, 0, 64)
+        if (self.drafter == "none") != (self.drafts == 0):
+            raise ValueError('drafts must be 0 exactly when drafter is "none"')
+
+    @property
+    def pool(self) -> Blocks:
+        return self.pool_override or self.pool_blocks
+
+    @property
+    def lookahead(self) -> Tokens:
+        """Slots past a step's end, for a drafter that has a KV cache of its own."""
+        return self.drafts if self.drafter in ("eagle", "draft-model") else 0
+
+    @property
+    def draft_slots(self) -> Tokens:
+        """The share of the budget that each request in a step leaves to the drafter."""
+        return 1 if self.drafter == "draft-model" else 0

@@ -1,0 +1,41 @@
+"""What kvspec needs of an engine."""
+
+from typing import Protocol
+
+from kvspec.spec.config import Config
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import Add, Scenario
+from kvspec.spec.trace import Audit, Outcome, Trace
+
+
+class Instance(Protocol):
+    """An engine that has started on one config."""
+
+    layout: Layout
+
+    def add(self, request: Add, time: int) -> None: ...
+
+    def abort(self, request: str) -> None: ...
+
+    def has_work(self) -> bool: ...
+
+    def step(self) -> None:
+        """One turn of the engine's loop. It appends what it schedules and settles to the trace."""
+
+    def audit(self) -> Audit: ...
+
+
+class Engine(Protocol):
+    def start(self, config: Config, trace: Trace) -> Instance:
+        """A fresh instance that writes to `trace`. Raises Refused or Unsupported."""
+
+
+class Backend(Protocol):
+    """Runs whole scenarios, each on a fresh engine, in this process or another."""
+
+    def run(self, scenario: Scenario) -> Outcome: ...
+
+    def restart(self) -> None:
+        """Forgets whatever earlier scenarios left in the process."""
+
+    def close(self) -> None: ...

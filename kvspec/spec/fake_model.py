@@ -1,0 +1,101 @@
+"""The fake model and its drafter. Each token depends on the prefix before it, and on nothing else."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from zlib import crc32
+
+from kvspec.spec.arithmetic import Position, Tokens
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import REPLY, SAMPLED_VOCABULARY, Add, Prompt
+
+VOCABULARY = 1000
+PLACEHOLDER = -1
+"""Stands for a draft that the scheduler has not seen."""
+
+_PROMPT_TOKENS = range(10, 990)
+_MULTIPLIER, _MODULUS = 0x5851F42D4C957F2D, 2**61 - 1
+
+
+def _mix(mark: int, value: int) -> int:
+    return (mark + value + 1) * _MULTIPLIER % _MODULUS
+
+
+class Text:
+    """Tokens, with a fingerprint of each prefix: `marks[i]` stands for the first `i` tokens."""
+
+    def __init__(self, tokens: Iterable[int] = ()) -> None:
+        self.tokens: list[int] = []
+        self.marks = [0]
+        self.extend(tokens)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def extend(self, tokens: Iterable[int]) -> None:
+        added = list(tokens)
+        self.tokens += added
+        self.marks[-1:] = accumulate(added, _mix, initial=self.marks[-1])
+
+    def truncate(self, length: Tokens) -> None:
+        del self.tokens[length:], self.marks[length + 1 :]
+
+    def continuation(self, length: Tokens, count: Tokens) -> list[int]:
+        """The tokens that the model samples after the first `length`."""
+        mark, sampled = self.marks[length], []
+        for _ in range(count):
+            sampled.append(mark % SAMPLED_VOCABULARY)
+            mark = _mix(mark, sampled[-1])
+        return sampled
+
+    def continue_to(self, length: Tokens) -> None:
+        if length > len(self):
+            self.extend(self.continuation(len(self), length - len(self)))
+
+
+def text_of(prompt: Prompt) -> Text:
+    text = Text()
+    for segment, length in prompt:
+        if segment == REPLY:
+            text.continue_to(len(text) + length)
+        else:
+            seed = crc32(ascii(segment).encode())
+            marks = accumulate(range(length - 1), _mix, initial=_mix(0, seed))
+            text.extend(_PROMPT_TOKENS[mark % len(_PROMPT_TOKENS)] for mark in marks)
+    return text
+
+
+class Sequence:
+    """One request as a worker runs it, from the tokens that the worker was sent."""
+
+    def __init__(self, request: Add, tokens: Iterable[int], computed: Position, layout: Layout) -> None:
+        self.script = request.drafting or ((layout.drafts, layout.drafts),)
+        self.layout = layout
+        self.text = Text(tokens)
+        self.computed = computed
+        self.guesses: list[int] = []
+        self.proposal: list[int] = []
+        """The guesses that the drafter offers to the scheduler."""
+        self.rounds = 0
+
+    def run(self, count: Tokens, drafts: list[int]) -> list[int]:
+        """Computes `count` tokens, of which the last are `drafts`. Returns what that samples."""
+        self.computed += count - len(drafts)
+        if self.computed != len(self.text):
+            self.guesses = self.proposal = []
+            return []
+        offered = self.guesses[: len(drafts)] if PLACEHOLDER in drafts else drafts
+        sampled = self.text.continuation(self.computed, len(offered) + 1)
+        accepted = next((i for i, draft in enumerate(offered) if draft != sampled[i]), len(offered))
+        del sampled[accepted + 1 :]
+        self.text.extend(sampled)
+        self.computed += accepted
+        self._draft()
+        return sampled
+
+    def _draft(self) -> None:
+        proposed, right = self.script[self.rounds % len(self.script)]
+        self.rounds += 1
+        self.guesses = self.text.continuation(len(self.text), self.layout.drafts)
+        self.guesses[right:] = [(token + 1) % SAMPLED_VOCABULARY for token in self.guesses[right:]]
+        # A drafter that runs a model always fills its quota. Only a lookup can come up short.
+        self.proposal = self.guesses if self.layout.lookahead else self.guesses[:proposed]

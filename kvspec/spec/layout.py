@@ -1,0 +1,84 @@
+"""What an engine made of a config. The contract reads this, never the config."""
+
+from dataclasses import dataclass, field
+from math import gcd
+from typing import Literal
+
+from kvspec.spec.arithmetic import (
+    BlockId,
+    Blocks,
+    Position,
+    Tokens,
+    blocks_for,
+    chunk_bound,
+    round_down,
+    state_bound,
+    window_bound,
+    window_start,
+)
+from kvspec.spec.config import GroupKind
+
+Policy = Literal["fcfs", "priority"]
+
+
+@dataclass(frozen=True)
+class GroupLayout:
+    kind: GroupKind | Literal["unknown"]
+    block_size: Tokens
+    """For Mamba, the distance between states: the model length if only the running state is kept."""
+    span: Tokens = 0
+    has_drafter: bool = False
+    release_lag: Blocks = 0
+    """Blocks that the engine keeps on purpose after their last read."""
+
+    def first_read(self, position: Position) -> Position:
+        """The first position whose KV the token at `position` depends on directly."""
+        if self.kind == "window":
+            return window_start(position, self.span)
+        if self.kind == "chunked-local":
+            return round_down(position, self.span)
+        if self.kind == "mamba":
+            return max(0, position - 1)
+        return 0
+
+    def bound(
+        self, *, steps: int, chunk: Tokens, drafts: Tokens, lookahead: Tokens, length: Tokens
+    ) -> Blocks:
+        """The most blocks that one request holds, with `steps` unsettled steps of at most `chunk` tokens."""
+        whole = blocks_for(length, self.block_size)
+        ahead = steps * chunk + lookahead
+        if self.kind == "window":
+            return min(whole, window_bound(self.span, ahead, self.block_size))
+        if self.kind == "chunked-local":
+            offset = self.block_size - gcd(self.span, self.block_size)
+            return min(whole, chunk_bound(self.span, offset, ahead, self.block_size))
+        if self.kind == "mamba":
+            return min(whole + drafts, state_bound(steps, drafts, self.block_size))
+        return whole
+
+
+@dataclass(frozen=True)
+class Layout:
+    groups: tuple[GroupLayout, ...]
+    pool_blocks: Blocks
+    reserved: tuple[BlockId, ...]
+    """Blocks that no request may hold, such as a null block that pads tables."""
+    max_model_len: Tokens
+    token_budget: Tokens
+    max_running: int
+    whole_prompts: bool
+    """A prompt is never split across steps."""
+    prefix_cache: bool
+    steps_in_flight: int
+    drafts: Tokens
+    lookahead: Tokens
+    draft_slots: Tokens
+    policy: Policy | None
+    """The order of admission, if it is known. It also promises preemption only on demand."""
+    flag_names: dict[str, str] = field(default_factory=dict)
+    """The engine's own name for each knob of Config."""
+    not_checked: tuple[str, ...] = ()
+
+    def quote(self, knob: str) -> str:
+        """A limit with its value, as the engine's users know it."""
+        return f"{self.flag_names.get(knob, knob)} {getattr(self, knob)}"

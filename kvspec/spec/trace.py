@@ -1,0 +1,129 @@
+"""A trace: what the clients and the worker see, and a read-only look at the allocator."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kvspec.spec.arithmetic import BlockId, Blocks, Position, Tokens
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import Add
+
+BlocksByGroup = tuple[tuple[BlockId, ...], ...]
+Ending = Literal["length", "stop", "other"]
+DrainEnd = Literal["idle", "stalled", "cycling", "limit"]
+
+
+@dataclass
+class Arrived:
+    request: Add
+    time: int
+
+
+@dataclass
+class Aborted:
+    request: str
+
+
+@dataclass
+class Ignored:
+    """An event that does not apply, or a prompt that the front end turns away as too long."""
+
+
+@dataclass
+class Work:
+    """One request's part of a step."""
+
+    request: str
+    start: Position
+    """As announced. It may run ahead of the truth by the rejected drafts of steps in flight."""
+    count: Tokens
+    drafts: Tokens = 0
+    """How many of the last tokens are drafts."""
+    accepted: Tokens = 0
+    admitted: bool = False
+    """The request is new or resumed, so its block tables start afresh."""
+    new_blocks: BlocksByGroup = ()
+    """What the worker appends to each group's block table."""
+    described: bool = True
+    """False if the worker was given tokens for a request without being told its state."""
+
+
+@dataclass
+class Scheduled:
+    """A step is issued. Steps run in the order issued."""
+
+    work: list[Work]
+    free: Blocks
+    """Blocks that no request holds, cached ones included."""
+    held: dict[str, BlocksByGroup] = field(default_factory=dict)
+    """What each request holds now, for those where that changed."""
+    preempted: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """The request behind each allocation that the pool refused."""
+    released: list[str] = field(default_factory=list)
+    """The requests that the worker is told to forget."""
+    zeroed: list[BlockId] = field(default_factory=list)
+    copies: list[tuple[BlockId, BlockId]] = field(default_factory=list)
+
+
+def changed_holdings(
+    before: dict[str, BlocksByGroup], now: dict[str, BlocksByGroup]
+) -> dict[str, BlocksByGroup]:
+    return {name: now.get(name, ()) for name in (*before, *now) if before.get(name) != now.get(name)}
+
+
+@dataclass
+class Output:
+    request: str
+    tokens: list[int]
+    ending: Ending | None = None
+
+
+@dataclass
+class Settled:
+    """The engine has taken in the result of its oldest step in flight."""
+
+    outputs: list[Output]
+
+
+@dataclass
+class Idle:
+    """The engine says that it has no work."""
+
+
+@dataclass
+class Audit:
+    held: dict[str, BlocksByGroup]
+    free: list[BlockId]
+
+
+@dataclass
+class Drained:
+    end: DrainEnd
+    audit: Audit
+
+
+@dataclass
+class Crashed:
+    how: Literal["raise", "exit", "spin"]
+    site: str
+    """The exception's type and function. It has no line or message, so it is stable across releases."""
+    detail: str
+
+
+Record = Arrived | Aborted | Ignored | Scheduled | Settled | Idle | Drained | Crashed
+Trace = list[Record]
+
+
+@dataclass
+class Run:
+    layout: Layout
+    trace: Trace
+
+
+@dataclass
+class NotStarted:
+    verdict: Literal["refused", "unsupported"]
+    reason: str
+
+
+Outcome = Run | NotStarted
