@@ -1,0 +1,1 @@
+"""What any correct scheduler may do: properties of a trace, given the Layout."""

@@ -1,0 +1,75 @@
+"""Applies the whole contract to a trace, one record at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kvspec.contract import allocation, ledger, limits, liveness, policy
+from kvspec.contract.books import Books
+from kvspec.contract.memory import Memory
+from kvspec.contract.situations import situations, step_situations
+from kvspec.spec.finding import Violation
+from kvspec.spec.layout import Layout
+from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled
+
+PROPERTIES = (
+    "progress",
+    "completion",
+    "window-bound",
+    "kv-content",
+    "kv-lifetime",
+    "conservation",
+    "step-limits",
+    "ledger",
+    "fairness",
+    "no-thrash",
+    "no-crash",
+)
+POLICY_PROPERTIES = ("fairness", "no-thrash")
+
+
+class Judge:
+    """Only a trace's first violation counts: each check relies on those before it having held."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.books = Books(layout)
+        self.memory = Memory(layout)
+        self.situations: Counter[str] = Counter()
+
+    def observe(self, record: Record) -> Violation | None:
+        checks = self._check_step(record) if isinstance(record, Scheduled) else self._check_other(record)
+        return next(checks, None)
+
+    def _check_step(self, step: Scheduled) -> Iterator[Violation]:
+        books, layout = self.books, self.layout
+        yield from ledger.requests_are_live(books, step)
+        spans = books.spans(step)
+        self.situations.update(step_situations(books, self.memory.shadow, step, spans))
+        yield from limits.batch_limits(books, step)
+        for span in spans:
+            yield from limits.request_limits(layout, span)
+            yield from ledger.positions(books, step, span)
+        if layout.policy:
+            yield from policy.fairness(books, step, layout.policy)
+            yield from policy.no_thrash(step)
+        books.enter(step)
+        yield from allocation.blocks_add_up(books, step)
+        yield from allocation.window_bound(layout, step)
+        yield from self.memory.run(step, spans)
+        yield from liveness.progress(books, step)
+
+    def _check_other(self, record: Record) -> Iterator[Violation]:
+        books = self.books
+        if isinstance(record, Settled):
+            yield from ledger.outputs(books, record)
+        elif isinstance(record, Idle):
+            yield from liveness.no_request_is_lost(books)
+            yield from ledger.worker_is_told(books)
+        elif isinstance(record, Drained):
+            yield from liveness.completion(books, record)
+            if not books.pending:
+                yield from allocation.nothing_is_left(self.layout, record.audit)
+        elif isinstance(record, Crashed):
+            yield from liveness.no_crash(record)
+        self.situations.update(situations(books, record))
+        books.enter(record)

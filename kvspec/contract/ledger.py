@@ -1,0 +1,79 @@
+"""`ledger`: positions move for a reason, and each client gets its whole output, once."""
+
+from collections.abc import Iterator
+
+from kvspec.contract.books import Account, Books, Span
+from kvspec.spec.finding import Violation
+from kvspec.spec.trace import Ending, Output, Scheduled, Settled
+
+
+def requests_are_live(books: Books, step: Scheduled) -> Iterator[Violation]:
+    """A step names only requests that arrived, and gives tokens only to open ones that the worker knows."""
+    for name in (*step.preempted, *step.released, *step.refused, *step.held):
+        if name not in books.accounts:
+            yield Violation("ledger", "unknown-request", f"a step names {name}, which never arrived")
+    for work in step.work:
+        if work.request not in books.pending:
+            yield Violation("ledger", "not-open", f"request {work.request} gets tokens but is not open")
+        elif not work.described or work.request in step.released:
+            message = f"request {work.request} gets tokens, but the worker does not have its state"
+            yield Violation("ledger", "undescribed", message)
+
+
+def positions(books: Books, step: Scheduled, span: Span) -> Iterator[Violation]:
+    """A start jumps only by a hit and falls back only by preemption or rejected drafts."""
+    account, work = span.account, span.work
+    running = account.running and account.name not in step.preempted
+    if work.admitted and running:
+        yield Violation("ledger", "restart", f"{span} starts afresh without having been preempted")
+    elif not work.admitted and not running:
+        yield Violation("ledger", "not-admitted", f"{span} runs without having been admitted")
+    elif work.admitted and work.start and not books.layout.prefix_cache:
+        yield Violation("ledger", "start", f"{span} skips its first tokens with prefix caching off")
+    rejected = sum(earlier.drafts - earlier.accepted for earlier in books.work_in_flight(account))
+    if not span.start <= work.start <= span.start + rejected:
+        message = f"request {account.name} is told to start at {work.start}, but has computed {span.start}"
+        yield Violation("ledger", "start", message)
+    if span.certain_end > account.known:
+        yield Violation("ledger", "unknown-token", f"{span} passes its {account.known} known tokens")
+    elif work.drafts and span.certain_end < account.request.prompt_length + account.delivered:
+        yield Violation("ledger", "early-drafts", f"{span} has drafts in place of known tokens")
+
+
+def outputs(books: Books, settled: Settled) -> Iterator[Violation]:
+    """Output is the fake model's continuation, and it ends exactly where a declared limit says."""
+    for output in settled.outputs:
+        account = books.pending.get(output.request)
+        if account is not None:
+            yield from _check_output(books, account, output)
+        elif output.tokens or output.ending != "other" or output.request not in books.accounts:
+            yield Violation(
+                "ledger", "output-after-end", f"request {output.request} has output after its end"
+            )
+
+
+def worker_is_told(books: Books) -> Iterator[Violation]:
+    """By the time the engine is idle, the worker has been told of every ending."""
+    for account in books.accounts.values():
+        if account.ended and account.worker_remembers:
+            yield Violation("ledger", "worker-not-told", f"the worker never hears that {account.name} ended")
+
+
+def _check_output(books: Books, account: Account, output: Output) -> Iterator[Violation]:
+    request = account.request
+    first = request.prompt_length + account.delivered
+    limit = min(request.prompt_length + request.max_tokens, books.layout.max_model_len)
+    due = account.text.tokens[first : min(first + len(output.tokens), limit, account.known)]
+    endings: set[Ending | None] = set()
+    if request.stop_token in due:
+        del due[due.index(request.stop_token) + 1 :]
+        endings.add("stop")
+    if first + len(due) == limit:
+        endings.add("length")
+    at = f"request {account.name} at position {first}"
+    if output.tokens != due:
+        yield Violation("ledger", "output", f"{at} is sent the tokens {output.tokens}, where {due} are due")
+    elif output.ending not in (endings or {None}):
+        wanted = " or ".join(sorted(map(str, endings))) or "none"
+        message = f"{at} has the ending {output.ending or 'none'} after {len(due)} tokens; {wanted} is due"
+        yield Violation("ledger", "ending", message)

@@ -1,0 +1,40 @@
+"""`step-limits`: each step is one that the worker can run."""
+
+from collections.abc import Iterator
+
+from kvspec.contract.books import Books, Span
+from kvspec.spec.finding import Violation
+from kvspec.spec.layout import Layout
+from kvspec.spec.trace import Scheduled
+
+
+def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
+    """A step keeps the token budget, with the drafter's share, and the limit on running requests."""
+    layout = books.layout
+    tokens = sum(work.count + layout.draft_slots for work in step.work)
+    if tokens > layout.token_budget:
+        message = f"a step takes {tokens} tokens, over {layout.quote('token_budget')}"
+        yield Violation("step-limits", "budget", message)
+    # A request whose last step is in flight may already have given up its place.
+    leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(step.preempted)
+    staying = {name for name, account in books.pending.items() if account.running} - leaving
+    running = len(staying.union(work.request for work in step.work))
+    if running > layout.max_running:
+        message = f"{running} requests run at once, over {layout.quote('max_running')}"
+        yield Violation("step-limits", "running", message)
+
+
+def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:
+    """A request gets at least one token that is no draft, within the model length, and whole if it must."""
+    name, work = span.account.name, span.work
+    if work.count <= 0:
+        yield Violation("step-limits", "no-tokens", f"request {name} is in a step with {work.count} tokens")
+    elif work.drafts >= work.count or work.drafts > layout.drafts:
+        message = f"request {name} has {work.drafts} drafts in {work.count} tokens ({layout.quote('drafts')})"
+        yield Violation("step-limits", "drafts", message)
+    if span.end > layout.max_model_len:
+        yield Violation("step-limits", "model-length", f"{span} passes {layout.quote('max_model_len')}")
+    prompt = span.account.request.prompt_length
+    if layout.whole_prompts and span.end < prompt:
+        message = f"{span} gets only part of its {prompt}-token prompt, although chunked prefill is off"
+        yield Violation("step-limits", "split-prompt", message)

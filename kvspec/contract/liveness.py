@@ -1,0 +1,70 @@
+"""`progress`, `completion` and `no-crash`: the engine keeps going, and every request gets to its end."""
+
+from collections.abc import Iterator
+
+from kvspec.contract.books import Account, Books
+from kvspec.spec.drain import EMPTY_STEPS_ALLOWED, LAPS
+from kvspec.spec.finding import Violation
+from kvspec.spec.trace import Crashed, Drained, Scheduled
+
+
+def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
+    """With work pending and no tokens in flight, the engine schedules a token within a few steps."""
+    if books.empty_steps <= EMPTY_STEPS_ALLOWED:
+        return
+    layout = books.layout
+    stall = f"{books.empty_steps} steps in a row schedule nothing"
+    if step.refused:
+        yield Violation(
+            "progress",
+            "never-fits",
+            f"{stall}: {_describe(books.accounts[step.refused[0]])} is refused blocks with {step.free} of "
+            f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {_block_size(books)})",
+        )
+    else:
+        yield Violation(
+            "progress",
+            "zero-tokens",
+            f"{stall} although {_first_pending(books)} has work and no allocation is refused "
+            f"({layout.quote('token_budget')}, {_block_size(books)})",
+        )
+
+
+def no_request_is_lost(books: Books) -> Iterator[Violation]:
+    """An engine is idle only when nothing is pending."""
+    if books.pending:
+        message = f"the engine says that it has no work, but {_first_pending(books)} has not ended"
+        yield Violation("progress", "lost-request", message)
+
+
+def completion(books: Books, drained: Drained) -> Iterator[Violation]:
+    """Once arrivals stop, every accepted request finishes."""
+    if books.pending and drained.end == "cycling":
+        layout = books.layout
+        yield Violation(
+            "completion",
+            "livelock",
+            f"{_first_pending(books)} never finishes: the same step came {LAPS} times with nothing gained "
+            f"({layout.pool_blocks} blocks, {layout.quote('token_budget')}, {_block_size(books)})",
+        )
+    elif books.pending and drained.end == "stalled":
+        message = f"{_first_pending(books)} never finishes: the engine's loop turns, but runs no tokens"
+        yield Violation("completion", "stall", message)
+
+
+def no_crash(crash: Crashed) -> Iterator[Violation]:
+    """No legal event makes the engine raise, exit or spin."""
+    yield Violation("no-crash", crash.how, crash.detail, crash.site)
+
+
+def _describe(account: Account) -> str:
+    return f"request {account.name} (prompt {account.request.prompt_length}, output {account.delivered})"
+
+
+def _first_pending(books: Books) -> str:
+    return _describe(next(iter(books.pending.values())))
+
+
+def _block_size(books: Books) -> str:
+    size = min(group.block_size for group in books.layout.groups)
+    return f"{books.layout.flag_names.get('block_size', 'block_size')} {size}"

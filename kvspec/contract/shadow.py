@@ -1,0 +1,39 @@
+"""The shadow memory: each slot records the prefix that it was computed from."""
+
+from kvspec.spec.arithmetic import BlockId
+
+Tag = tuple[int, str]
+"""The cache group and the salt that a block was written under."""
+Mark = int | None
+"""The fingerprint of a prefix, or None for anything that no request may read."""
+
+
+class Shadow:
+    def __init__(self) -> None:
+        self.blocks: dict[BlockId, tuple[Tag, list[Mark]]] = {}
+
+    def wipe(self, block: BlockId) -> None:
+        self.blocks.pop(block, None)
+
+    def copy(self, source: BlockId, target: BlockId) -> None:
+        if source in self.blocks:
+            tag, slots = self.blocks[source]
+            self.blocks[target] = (tag, slots.copy())
+        else:
+            self.wipe(target)
+
+    def write(self, block: BlockId, tag: Tag, offset: int, marks: list[Mark]) -> None:
+        # Groups share the pool's memory, so one group's write destroys what another left there.
+        old_tag, slots = self.blocks.get(block, (None, []))
+        if old_tag != tag:
+            slots = []
+            self.blocks[block] = (tag, slots)
+        slots += [None] * (offset - len(slots))
+        slots[offset : offset + len(marks)] = marks
+
+    def holds(self, block: BlockId, tag: Tag, offset: int, marks: list[int]) -> bool:
+        old_tag, slots = self.blocks.get(block, (None, []))
+        return old_tag == tag and slots[offset : offset + len(marks)] == marks
+
+    def slots_written(self, block: BlockId) -> int:
+        return len(self.blocks[block][1]) if block in self.blocks else 0
