@@ -1,0 +1,1 @@
+"""Finding scenarios that break the contract, and making them small."""

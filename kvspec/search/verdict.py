@@ -1,0 +1,57 @@
+"""Runs one scenario and judges it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kvspec.contract.judge import POLICY_PROPERTIES, Judge
+from kvspec.spec.engine import Backend
+from kvspec.spec.features import options_of
+from kvspec.spec.finding import Finding
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.trace import Arrived, Drained, NotStarted, Run, Scheduled
+
+Verdict = Literal["holds", "violated", "inconclusive", "refused", "unsupported"]
+
+TELLING_SITUATIONS = frozenset({"preemption", "prefix-hit"})
+"""Those that point to a different cause. Most others come and go with the sizes in a scenario."""
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    reason: str = ""
+    finding: Finding | None = None
+    steps: int = 0
+    requests: int = 0
+    situations: Counter[str] = field(default_factory=Counter)
+    not_checked: tuple[str, ...] = ()
+
+
+def examine(backend: Backend, scenario: Scenario) -> Result:
+    run = backend.run(scenario)
+    if isinstance(run, NotStarted):
+        return Result(run.verdict, run.reason)
+    judge, finding, steps = Judge(run.layout), None, 0
+    for index, record in enumerate(run.trace):
+        steps += isinstance(record, Scheduled)
+        if violation := judge.observe(record):
+            situations = options_of(scenario.config) | TELLING_SITUATIONS.intersection(judge.situations)
+            finding = Finding(violation, scenario, Run(run.layout, run.trace[: index + 1]), situations)
+            break
+    requests = sum(isinstance(record, Arrived) for record in run.trace)
+    doubt = "" if finding else _doubt(run, requests)
+    verdict: Verdict = "violated" if finding else "inconclusive" if doubt else "holds"
+    not_checked = run.layout.not_checked
+    if run.layout.policy is None:
+        not_checked += (f"{' and '.join(POLICY_PROPERTIES)}: this scheduler declares no policy",)
+    return Result(verdict, doubt, finding, steps, requests, judge.situations, not_checked)
+
+
+def _doubt(run: Run, requests: int) -> str:
+    last = run.trace[-1]
+    if not requests:
+        return "no request ran"
+    if isinstance(last, Drained) and last.end == "limit":
+        return "the drain reached its step limit"
+    return ""
