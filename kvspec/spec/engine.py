@@ -37,5 +37,3 @@ class Backend(Protocol):
 
     def restart(self) -> None:
         """Forgets whatever earlier scenarios left in the process."""
-
-    def close(self) -> None: ...

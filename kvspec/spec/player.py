@@ -1,12 +1,13 @@
 """Plays a scenario on a started engine. Every search and every replay comes through here."""
 
+from collections.abc import Callable
 from pathlib import Path
 from traceback import extract_tb
 
 from kvspec.spec.config import Config
 from kvspec.spec.drain import Drain
 from kvspec.spec.engine import Engine, Instance
-from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.scenario import Abort, Add, Event, Scenario
 from kvspec.spec.trace import (
     Aborted,
@@ -59,14 +60,14 @@ class Player:
         self.seen: set[str] = set()
         self.open: set[str] = set()
 
-    def play(self, scenario: Scenario) -> None:
+    def play(self, scenario: Scenario, disown: Callable[[BaseException], None] = lambda error: None) -> None:
+        """What the engine raises ends the trace as a crash, unless `disown` raises in turn."""
         try:
             for event in scenario.events:
                 self.apply(event)
             self.drain(Drain(scenario.tokens))
-        except KvspecError:
-            raise
         except (Exception, SystemExit) as error:
+            disown(error)
             self.trace.append(crash_of(error))
 
     def drain(self, drain: Drain) -> None:

@@ -20,6 +20,11 @@ Prompt = tuple[tuple[str, Tokens], ...]
 """Runs of (segment, length). A run is the first tokens of its segment, so equal names share a prefix."""
 
 
+def _require_name(what: str, name: str) -> None:
+    if not (0 < len(name) <= 64 and name.isprintable()):
+        raise ValueError(f"{what} must be 1 to 64 printable characters")
+
+
 @dataclass(frozen=True)
 class Add:
     """A request arrives."""
@@ -39,7 +44,11 @@ class Add:
     event: Literal["add"] = "add"
 
     def __post_init__(self) -> None:
-        for _, length in self.prompt:
+        _require_name("request", self.request)
+        if self.salt:
+            _require_name("salt", self.salt)
+        for segment, length in self.prompt:
+            _require_name("the name of a segment", segment)
             require_range("the length of a run", length, 1, MAX_LENGTH)
         require_range("the length of a prompt", self.prompt_length, 1, MAX_LENGTH)
         require_range("max_tokens", self.max_tokens, 1, MAX_LENGTH)

@@ -1,0 +1,32 @@
+"""What kvspec and a worker say to each other, besides scenarios, layouts and outcomes."""
+
+from dataclasses import dataclass
+
+from kvspec.engines.names import EngineName
+from kvspec.spec.features import Features
+
+
+@dataclass
+class Setup:
+    adapter_module: str
+    engine: EngineName
+    features: Features
+    """The features to try out."""
+
+
+@dataclass
+class Ready:
+    description: str
+    lacking: dict[str, str]
+    """The features that the engine cannot start with, and why."""
+
+
+@dataclass
+class Restart:
+    """Asks for a fresh process."""
+
+
+@dataclass
+class Died:
+    status: int
+    """As from subprocess: negative for a signal."""

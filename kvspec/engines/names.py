@@ -1,0 +1,73 @@
+"""How users name an engine: NAME[@VERSION][,key=value...]."""
+
+import shutil
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from kvspec.spec.errors import KvspecError
+
+OPTIONS = {"reference": (), "vllm": ("scheduler", "path", "python", "adapter", "policy")}
+
+
+@dataclass(frozen=True)
+class EngineName:
+    name: str
+    version: str = ""
+    scheduler: str = ""
+    paths: tuple[Path, ...] = ()
+    python: str = ""
+    adapter: Path | None = None
+    stock_policy: bool = False
+    """The user declares that `scheduler` admits and preempts as the engine's own does."""
+
+
+def parse_engine(text: str) -> EngineName:
+    head, *pairs = (part.strip() for part in text.split(","))
+    name, at, version = head.partition("@")
+    if name not in OPTIONS:
+        raise KvspecError(
+            f"unknown engine {name!r}; the engines are {' and '.join(OPTIONS)}, as in vllm@0.16.0"
+        )
+    if at and not version:
+        raise KvspecError(f"no release follows {head!r}")
+    options: dict[str, str] = {}
+    paths = []
+    for key, _, value in (pair.partition("=") for pair in pairs):
+        if key not in OPTIONS[name]:
+            raise KvspecError(f"{name} has no option {key!r}; it takes {', '.join(OPTIONS[name]) or 'none'}")
+        if not value or key in options:
+            raise KvspecError(f"the option {key} needs exactly one value, as in {key}=VALUE")
+        if key == "path":
+            paths.append(_existing(key, value, folder=True))
+        else:
+            options[key] = value
+    if options.get("policy", "stock") != "stock":
+        raise KvspecError(f"unknown policy {options['policy']!r}; the one that can be declared is 'stock'")
+    return EngineName(
+        name,
+        version,
+        scheduler=options.get("scheduler", ""),
+        paths=tuple(paths),
+        python=_interpreter(options["python"]) if "python" in options else "",
+        adapter=_existing("adapter", options["adapter"], folder=False) if "adapter" in options else None,
+        stock_policy="policy" in options,
+    )
+
+
+def importable_engines() -> list[str]:
+    return [name for name in OPTIONS if name == "reference" or find_spec(name)]
+
+
+def _existing(key: str, value: str, folder: bool) -> Path:
+    path = Path(value).expanduser().absolute()
+    if not (path.is_dir() if folder else path.is_file()):
+        raise KvspecError(f"{key}={value}: no such {'folder' if folder else 'file'}")
+    return path
+
+
+def _interpreter(value: str) -> str:
+    if not (found := shutil.which(Path(value).expanduser())):
+        raise KvspecError(f"python={value}: no such program")
+    # Following the link would leave the virtual environment.
+    return str(Path(found).absolute())

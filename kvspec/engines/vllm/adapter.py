@@ -1,0 +1,101 @@
+"""vLLM as an Engine: its own argument parser, validators and engine core, unmodified."""
+
+import inspect
+import runpy
+from contextlib import redirect_stderr
+from io import StringIO
+from pathlib import Path
+from pkgutil import resolve_name
+from traceback import extract_tb
+
+import vllm
+
+from kvspec.engines.names import EngineName
+from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm.executor import Executor
+from kvspec.engines.vllm.flags import command_line
+from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.spec.config import Config
+from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.trace import Trace
+
+
+class Adapter:
+    def __init__(self, engine: EngineName) -> None:
+        self.engine = engine
+        self.description = f"vLLM {vllm.__version__}"
+        if engine.adapter:
+            _override_hooks(engine.adapter)
+        if engine.scheduler:
+            _require_class(engine.scheduler)
+        self.parser = hooks.argument_parser()
+
+    def start(self, config: Config, trace: Trace) -> VllmInstance:
+        flags = command_line(config, self.engine.scheduler, self.parser._option_string_actions)
+        try:
+            with redirect_stderr(StringIO()) as complaint:
+                arguments = self.parser.parse_args(flags)
+        except SystemExit:
+            raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
+        # Older parsers list a few block sizes, yet vLLM derives others, such as 544, from a Mamba state's size.
+        arguments.block_size = config.block_size
+        try:
+            return VllmInstance(self.engine, config, hooks.engine_config(arguments), trace)
+        except Unsupported:
+            raise
+        except Exception as error:
+            self.disown(error)
+            raise Refused(_plain(error)) from error
+
+    def disown(self, error: BaseException) -> None:
+        """An error at the seam with vLLM means that the adapter is out of date. That is no finding."""
+        frames = extract_tb(error.__traceback__)
+        ours = [frame for frame in frames if self._is_ours(Path(frame.filename))]
+        if isinstance(error, AttributeError) and isinstance(error.obj, Executor):
+            place = "executor_class"
+        elif ours and ours[-1] is frames[-1]:
+            place = ours[-1].name
+        else:
+            return
+        raise KvspecError(
+            f"cannot drive {self.description}: {type(error).__name__} in the adapter's `{place}`: {error}. "
+            "If vLLM has changed here, override the hook with adapter=FILE"
+        ) from error
+
+    def _is_ours(self, file: Path) -> bool:
+        return file.parent == Path(__file__).parent or file == self.engine.adapter
+
+
+def _plain(error: Exception) -> str:
+    """The message alone, without the input and the link that pydantic appends."""
+    return " ".join(str(error).partition(" [type=")[0].split()) or type(error).__name__
+
+
+def _require_class(name: str) -> None:
+    try:
+        found = resolve_name(name)
+    except Exception as error:
+        raise KvspecError(
+            f"scheduler={name}: {type(error).__name__}: {error} (path=DIR adds a folder)"
+        ) from error
+    if not inspect.isclass(found) or ":" in name:
+        raise KvspecError(f"scheduler={name} must name a class, as in package.module.Class")
+
+
+def _override_hooks(file: Path) -> None:
+    try:
+        defined = runpy.run_path(str(file), run_name="adapter")
+    except Exception as error:
+        raise KvspecError(f"adapter={file}: {type(error).__name__}: {error}") from error
+    known = _public_functions(vars(hooks), hooks.__name__)
+    for name in _public_functions(defined, "adapter"):
+        if name not in known:
+            raise KvspecError(f"adapter={file}: {name} is no hook; the hooks are {', '.join(known)}")
+        setattr(hooks, name, defined[name])
+
+
+def _public_functions(names: dict[str, object], module: str) -> list[str]:
+    functions = (
+        name for name, value in names.items() if inspect.isfunction(value) and value.__module__ == module
+    )
+    return [name for name in functions if not name.startswith("_")]

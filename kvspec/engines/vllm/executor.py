@@ -1,0 +1,73 @@
+"""Stands in for vLLM's workers. It answers the engine core's calls, and leaves the steps to a runner."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm.models import BYTES_PER_TOKEN, LAYERS_PER_GROUP, layers_of
+from kvspec.spec.config import Config
+
+Tokens = dict[str, list[int]]
+
+
+class Unhurried(Future[Any]):
+    """Has its result, but never says so. Some releases overlap steps only while the oldest looks busy."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self.set_result(value)
+
+    def done(self) -> bool:
+        return False
+
+
+class Executor:
+    supported_tasks = ("generate",)
+    is_sleeping = False
+
+    def __init__(self, config: Config, vllm_config: Any, run: Callable[[Any], tuple[Tokens, Tokens]]) -> None:
+        """`run` takes a step, and returns each request's sampled tokens and proposed drafts."""
+        self.config, self.vllm_config, self.run = config, vllm_config, run
+        self.max_concurrent_batches = (
+            2 if getattr(vllm_config.scheduler_config, "async_scheduling", False) else 1
+        )
+        self.output: Any = None
+        self.proposals: Tokens = {}
+
+    def get_kv_cache_specs(self) -> list[dict[str, Any]]:
+        return [
+            {
+                name: hooks.layer_cache(layer, self.vllm_config)
+                for name, layer in layers_of(self.config).items()
+            }
+        ]
+
+    get_kv_cache_layer_configs = get_kv_cache_specs
+
+    def get_supported_kv_cache_layouts(self) -> list[list[str]]:
+        return [["LBNHC"]]
+
+    def determine_available_memory(self) -> list[int]:
+        """The pool is sized from this by vLLM's own code, which also runs its capacity check."""
+        block_bytes = self.vllm_config.cache_config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
+        return [self.config.pool_blocks * block_bytes]
+
+    def execute_model(self, step: Any, non_block: bool = False, **_: Any) -> Any:
+        sampled, self.proposals = self.run(step)
+        self.output = hooks.runner_output(sampled, self.proposals if self.config.drafts else None)
+        if hooks.samples_separately(step):
+            return Unhurried(None) if non_block else None
+        return self.sample_tokens(non_block=non_block or self.max_concurrent_batches > 1)
+
+    def sample_tokens(self, grammar: Any = None, non_block: bool = False, **_: Any) -> Any:
+        return Unhurried(self.output) if non_block else self.output
+
+    def take_draft_token_ids(self) -> Any:
+        return hooks.draft_output(self.proposals)
+
+    def _nothing_to_do(self, *args: Any, **kwargs: Any) -> list[Any]:
+        return []
+
+    collective_rpc = initialize_from_config = initialize_cache = set_kv_cache_layout = _nothing_to_do
+    compile_or_warm_up_model = shutdown = _nothing_to_do

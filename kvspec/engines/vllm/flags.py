@@ -1,0 +1,61 @@
+"""A Config as vLLM's command line."""
+
+import json
+from collections.abc import Container
+
+from kvspec.engines.vllm.models import model_folder, tokenizer_folder
+from kvspec.spec.config import Config, Group
+from kvspec.spec.errors import Unsupported
+
+FLAG_NAMES = {
+    "block_size": "--block-size",
+    "pool_override": "--num-gpu-blocks-override",
+    "max_model_len": "--max-model-len",
+    "token_budget": "--max-num-batched-tokens",
+    "max_running": "--max-num-seqs",
+    "chunked_prefill": "--enable-chunked-prefill",
+    "long_prefill_threshold": "--long-prefill-token-threshold",
+    "reserve_full_prompt": "--scheduler-reserve-full-isl",
+    "prefix_cache": "--enable-prefix-caching",
+    "priority": "--scheduling-policy priority",
+    "async_steps": "--async-scheduling",
+    "drafter": "--speculative-config.method",
+    "drafts": "--speculative-config.num_speculative_tokens",
+}
+
+
+def command_line(config: Config, scheduler: str, offered: Container[str]) -> list[str]:
+    """`offered` holds the flags of this release. The block size is set apart from these."""
+    flags = {
+        "--model": model_folder(config.groups),
+        "--tokenizer": tokenizer_folder(),
+        "--skip-tokenizer-init": "",
+        "--enforce-eager": "",
+        "--scheduling-policy": "priority" if config.priority else "fcfs",
+    }
+    for knob in ("max_model_len", "token_budget", "max_running", "long_prefill_threshold", "pool_override"):
+        if value := getattr(config, knob):
+            flags[FLAG_NAMES[knob]] = str(value)
+    for knob in ("chunked_prefill", "prefix_cache", "async_steps", "reserve_full_prompt"):
+        on = FLAG_NAMES[knob]
+        off = on.replace("--", "--no-")
+        if getattr(config, knob) or off in offered:
+            flags[on if getattr(config, knob) else off] = ""
+    has_states = any(group.kind == "mamba" for group in config.groups)
+    if has_states and config.prefix_cache and "--mamba-cache-mode" in offered:
+        flags["--mamba-cache-mode"] = "align"
+    if config.drafts:
+        flags["--speculative-config"] = json.dumps(_speculation(config))
+    if scheduler:
+        flags["--scheduler-cls"] = scheduler
+    flags |= config.engine_args
+    if lacking := [flag for flag in flags if flag not in offered]:
+        raise Unsupported(f"this vLLM has no {lacking[0]}")
+    return [f"{flag}={value}" if value else flag for flag, value in flags.items()]
+
+
+def _speculation(config: Config) -> dict[str, object]:
+    if all(group.kind == "mamba" for group in config.groups):
+        raise Unsupported("drafts on a model with no attention layer are not driven")
+    source = {"model": model_folder((Group("full"),))} if config.lookahead else {"prompt_lookup_max": 3}
+    return {"method": config.drafter.replace("-", "_"), "num_speculative_tokens": config.drafts, **source}

@@ -1,0 +1,133 @@
+"""Installs vLLM releases: the Python files of each, and one CPU environment that they all share."""
+
+import platform
+import sys
+import venv
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile
+
+from packaging.version import InvalidVersion, Version
+
+from kvspec.engines import store
+from kvspec.engines.pip import PipFailed, pip
+from kvspec.engines.store import Progress
+from kvspec.spec.errors import KvspecError
+
+OLDEST = Version("0.9.1")
+TORCH = "torch==2.13.0"
+TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+# What vLLM imports on the way to its engine core. Its own list would bring several GB of GPU packages.
+PACKAGES = ["transformers==5.27.1", "aiohttp", "blake3", "cachetools", "cbor2", "cloudpickle", "diskcache", "einops", "fastapi", "gguf", "ijson", "jsonschema", "lark", "llguidance", "mistral_common", "msgspec", "numpy", "openai", "openai-harmony", "partial-json-parser", "pillow", "prometheus_client", "protobuf", "psutil", "py-cpuinfo", "pybase64", "pydantic", "python-json-logger", "python-multipart", "pyyaml", "pyzmq", "regex", "requests", "sentencepiece", "setproctitle", "tiktoken", "tqdm", "uvicorn", "uvloop", "watchfiles"]
+PACKAGES_WITHOUT_DEPENDENCIES = ["apache-tvm-ffi", "compressed-tensors", "loguru", "xgrammar"]
+
+# Releases before each of these need an older transformers, and their metadata does not say so.
+OLDER_TRANSFORMERS = {
+    Version("0.11"): ["transformers==4.53.3", "tokenizers==0.21.4", "huggingface-hub==0.36.0"],
+    Version("0.24"): ["transformers==4.57.6", "tokenizers==0.22.1", "huggingface-hub==0.36.0"],
+}
+
+# Only Python files are unpacked, so a Linux wheel serves on any machine.
+WHEEL_PLATFORMS = [
+    f"manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))
+]
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: Path
+    paths: tuple[Path, ...]
+    """The release, then what it needs in front of the environment's own packages."""
+
+
+def parse_release(text: str) -> Version:
+    try:
+        release = Version(text)
+    except InvalidVersion:
+        raise KvspecError(f"{text!r} is not a vLLM release; write it as in vllm@0.16.0") from None
+    if release < OLDEST:
+        raise KvspecError(f"vLLM {release} is too old: kvspec drives {OLDEST} and later")
+    return release
+
+
+def install(version: str, python: str, progress: Progress) -> Installation:
+    """With a `python` of the user's, only the release is installed, and that Python supplies the rest."""
+    release = parse_release(version)
+    code = store.ensure(f"vllm@{release}", lambda folder: _unpack(release, folder, progress), progress)
+    if python:
+        return Installation(Path(python), (code,))
+    environment = store.ensure(
+        _environment_name(), lambda folder: _build_environment(folder, progress), progress
+    )
+    interpreter = environment / "bin" / "python"
+    pins = next((pins for before, pins in OLDER_TRANSFORMERS.items() if release < before), None)
+    if pins is None:
+        return Installation(interpreter, (code,))
+
+    def build_overlay(folder: Path) -> None:
+        arguments = ["install", "--no-deps", "--no-compile", "--target", str(folder), *pins]
+        pip(arguments, f"install {pins[0]}", lambda line: progress(line, None), interpreter)
+
+    overlay = store.ensure(
+        f"{pins[0].replace('==', '-')}-{sys.implementation.cache_tag}", build_overlay, progress
+    )
+    return Installation(interpreter, (code, overlay))
+
+
+def _environment_name() -> str:
+    recipe = (sys.base_prefix, platform.machine(), TORCH, PACKAGES, PACKAGES_WITHOUT_DEPENDENCIES)
+    return f"environment-{sys.implementation.cache_tag}-{sha256(repr(recipe).encode()).hexdigest()[:8]}"
+
+
+def _unpack(release: Version, folder: Path, progress: Progress) -> None:
+    doing = f"downloading vLLM {release}"
+    progress(doing, None)
+    with TemporaryDirectory(dir=folder) as downloads:
+        arguments = [
+            "download",
+            "--no-deps",
+            "--only-binary=:all:",
+            "--ignore-requires-python",
+            "--dest",
+            downloads,
+        ]
+        arguments += [*(f"--platform={name}" for name in WHEEL_PLATFORMS), f"vllm=={release}"]
+        pip(arguments, f"get vLLM {release}", lambda line: progress(f"{doing}: {line}", None))
+        try:
+            with ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+                members = [name for name in wheel.namelist() if ".so" not in Path(name).suffixes]
+                for done, member in enumerate(members):
+                    progress(f"unpacking vLLM {release}", done / len(members))
+                    wheel.extract(member, folder)
+        except BadZipFile as error:
+            raise KvspecError(f"the wheel of vLLM {release} is damaged: {error}") from error
+
+
+def _build_environment(folder: Path, progress: Progress) -> None:
+    venv.create(folder, symlinks=True)
+
+    def add(arguments: list[str], what: str, done: float) -> None:
+        progress(f"installing {what}", done)
+        pip(
+            ["install", "--no-compile", *arguments],
+            f"install {what}",
+            lambda line: progress(f"installing {what}: {line}", done),
+            folder / "bin" / "python",
+        )
+
+    try:
+        add([f"{TORCH}+cpu"], "torch for the CPU", 0)
+    except PipFailed:
+        try:
+            add(
+                [f"{TORCH}+cpu", "--extra-index-url", TORCH_CPU_INDEX, "--retries=1"],
+                "torch for the CPU",
+                0.1,
+            )
+        except PipFailed:
+            add([TORCH], "the default torch, as no CPU build was found (several GB on Linux)", 0.2)
+    add(PACKAGES, "vLLM's dependencies", 0.4)
+    add(["--no-deps", *PACKAGES_WITHOUT_DEPENDENCIES], "vLLM's dependencies", 0.9)

@@ -1,0 +1,117 @@
+"""Reads the Layout off a started engine core."""
+
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from vllm.v1.core.sched.output import SchedulerOutput
+
+from kvspec.engines.names import EngineName
+from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm.flags import FLAG_NAMES
+from kvspec.engines.vllm.models import Layer, layers_of
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
+from kvspec.spec.layout import GroupLayout, Layout, Policy
+
+_STOCK_SCHEDULERS = ("vllm.v1.core.sched.scheduler", "vllm.v1.core.sched.async_scheduler")
+_KNOWN_MANAGERS = {
+    "FullAttentionManager",
+    "SlidingWindowManager",
+    "ChunkedLocalAttentionManager",
+    "MambaManager",
+}
+_FIELDS_READ = {
+    "scheduled_new_reqs",
+    "scheduled_cached_reqs",
+    "num_scheduled_tokens",
+    "total_num_scheduled_tokens",
+    "scheduled_spec_decode_tokens",
+    "finished_req_ids",
+    "preempted_req_ids",
+    "new_block_ids_to_zero",
+    "kv_cache_block_copies",
+}
+_SETTINGS_DRIVEN = {
+    "max_num_batched_tokens",
+    "max_num_seqs",
+    "max_model_len",
+    "long_prefill_token_threshold",
+    "enable_chunked_prefill",
+    "policy",
+    "scheduler_cls",
+    "scheduler_reserve_full_isl",
+    "async_scheduling",
+}
+
+
+def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
+    for knob, value in hooks.switches(core).items():
+        if value != getattr(config, knob):
+            raise Unsupported(
+                f"this engine runs with {FLAG_NAMES[knob]} {'on' if value else 'off'} regardless"
+            )
+    settings, pool, layers = core.vllm_config, hooks.block_pool(core), layers_of(config)
+    managers = hooks.group_managers(core)
+    groups = tuple(
+        _group(manager, [layers[name] for name in names])
+        for manager, names in zip(managers, hooks.group_layers(core), strict=True)
+    )
+    unknown = tuple(
+        f"the contents and bounds of {type(manager).__name__} groups"
+        for manager, group in zip(managers, groups, strict=True)
+        if group.kind == "unknown"
+    )
+    return Layout(
+        groups=groups,
+        pool_blocks=pool.num_gpu_blocks,
+        reserved=(pool.null_block.block_id,),
+        max_model_len=settings.model_config.max_model_len,
+        token_budget=settings.scheduler_config.max_num_batched_tokens,
+        max_running=settings.scheduler_config.max_num_seqs,
+        # vLLM cuts a prompt at its last block edge to cache a Mamba state, whatever the flag says.
+        whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
+        prefix_cache=config.prefix_cache,
+        steps_in_flight=hooks.steps_in_flight(core),
+        drafts=hooks.drafts(settings),
+        lookahead=config.lookahead,
+        draft_slots=hooks.draft_slots(settings),
+        policy=_policy(core, config, engine),
+        flag_names=FLAG_NAMES,
+        not_checked=unknown + _left_alone(type(settings.scheduler_config)),
+    )
+
+
+def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
+    return any(group.kind == "mamba" for group in groups)
+
+
+def _group(manager: Any, layers: list[Layer]) -> GroupLayout:
+    """The span is the model's, not the manager's: what attention reads does not depend on the manager."""
+    classes = {cls.__name__ for cls in type(manager).__mro__}
+    has_drafter = any(layer.is_drafter for layer in layers)
+    if not classes & _KNOWN_MANAGERS:
+        return GroupLayout("unknown", manager.block_size)
+    if "FullAttentionManager" in classes:
+        # This includes local layers, where vLLM has turned its hybrid allocator off.
+        return GroupLayout("full", manager.block_size, has_drafter=has_drafter)
+    group = layers[0].group
+    return GroupLayout(group.kind, manager.block_size, group.span, has_drafter, hooks.release_lag(manager))
+
+
+def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:
+    declared = engine.stock_policy or type(core.scheduler).__module__ in _STOCK_SCHEDULERS
+    if not declared or not hooks.admits_in_order(core):
+        return None
+    return "priority" if config.priority else "fcfs"
+
+
+@cache
+def _left_alone(scheduler_config: Any) -> tuple[str, ...]:
+    """Found by inspection, so that whatever a new release adds shows up here."""
+    unread = [each.name for each in fields(SchedulerOutput) if each.name not in _FIELDS_READ]
+    unset = [each.name for each in fields(scheduler_config) if each.name not in _SETTINGS_DRIVEN]
+    return (
+        f"scheduler output fields: {', '.join(unread)}",
+        f"scheduler settings, left at defaults: {', '.join(unset)}",
+    )

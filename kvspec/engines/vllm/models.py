@@ -1,0 +1,96 @@
+"""Tiny model folders with no weights, and the layers that such a model has."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from kvspec.spec.config import MAX_LENGTH, Config, Group
+from kvspec.spec.fake_model import VOCABULARY
+
+HEAD_SIZE = 64
+BYTES_PER_TOKEN = 2 * HEAD_SIZE * 2
+"""A key and a value, for one head, in a 16-bit type."""
+LAYERS_PER_GROUP = 2
+"""Two, so that a drafter's layer can share a group with the target's, as in a real model."""
+
+_COMMON = {
+    "hidden_size": HEAD_SIZE,
+    "head_dim": HEAD_SIZE,
+    "intermediate_size": HEAD_SIZE,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+    "vocab_size": VOCABULARY,
+    "bos_token_id": VOCABULARY - 2,
+    "eos_token_id": VOCABULARY - 1,
+    "max_position_embeddings": MAX_LENGTH,
+    "torch_dtype": "bfloat16",
+}
+_ATTENTION = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+_MAMBA = {
+    "architectures": ["Mamba2ForCausalLM"],
+    "model_type": "mamba2",
+    "num_heads": 2,
+    "n_groups": 1,
+    "state_size": 2,
+}
+# The states are smaller than an attention block, so vLLM has no cause to enlarge the block size.
+_HYBRID = {
+    "architectures": ["Qwen3NextForCausalLM"],
+    "model_type": "qwen3_next",
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 1,
+    "linear_key_head_dim": 2,
+    "linear_value_head_dim": 2,
+}
+_LAYER_TYPES = {
+    "full": "full_attention",
+    "window": "sliding_attention",
+    "chunked-local": "chunked_attention",
+    "mamba": "linear_attention",
+}
+_SPAN_KEYS = {"window": "sliding_window", "chunked-local": "attention_chunk_size"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    group: Group
+    is_drafter: bool
+
+
+def layers_of(config: Config) -> dict[str, Layer]:
+    groups = [group for group in config.groups for _ in range(LAYERS_PER_GROUP)]
+    attention = [index for index, group in enumerate(groups) if group.kind != "mamba"]
+    drafter = attention[0] if config.lookahead and attention else None
+    return {f"model.layers.{i}.mixer": Layer(group, i == drafter) for i, group in enumerate(groups)}
+
+
+def model_folder(groups: tuple[Group, ...]) -> str:
+    kinds = {group.kind for group in groups}
+    family = _MAMBA if kinds == {"mamba"} else _HYBRID if "mamba" in kinds else _ATTENTION
+    description = {**_COMMON, **family, "num_hidden_layers": len(groups)}
+    description |= {_SPAN_KEYS[group.kind]: group.span for group in groups if group.span}
+    if len(kinds) > 1:
+        description["layer_types"] = [_LAYER_TYPES[group.kind] for group in groups]
+    return _folder({"config.json": description})
+
+
+def tokenizer_folder() -> str:
+    """Some releases load a tokenizer even when told not to."""
+    model = {"type": "WordLevel", "vocab": {"<unk>": 0}, "unk_token": "<unk>"}
+    return _folder(
+        {
+            "tokenizer.json": {"version": "1.0", "added_tokens": [], "model": model},
+            "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast"},
+        }
+    )
+
+
+def _folder(files: dict[str, object]) -> str:
+    """A folder under the worker's own, named for its content."""
+    folder = Path(f"model-{sha256(json.dumps(files).encode()).hexdigest()[:16]}").absolute()
+    if not folder.exists():
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).write_text(json.dumps(content))
+    return str(folder)

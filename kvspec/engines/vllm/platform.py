@@ -1,0 +1,24 @@
+"""A platform that leaves the config alone, as a GPU mostly does. vLLM's CPU platform rewrites its limits."""
+
+from typing import Any
+
+from vllm.platforms.interface import Platform, PlatformEnum
+
+
+def _answers(value: object) -> Any:
+    return classmethod(lambda cls, *args, **kwargs: value)
+
+
+class NeutralPlatform(Platform):  # type: ignore[misc]
+    _enum = PlatformEnum.OOT
+    device_name = device_type = "cpu"
+    dispatch_key = "CPU"
+    dist_backend = "gloo"
+
+    supports_v1 = _answers(True)
+    support_hybrid_kv_cache = _answers(True)
+    is_async_output_supported = _answers(True)
+    is_pin_memory_available = _answers(False)
+    import_kernels = _answers(None)
+    get_device_name = _answers("kvspec")
+    get_device_total_memory = _answers(2**35)

@@ -1,0 +1,48 @@
+"""The fake model runner. Like a real one, it learns of tokens and blocks only from the steps it is sent."""
+
+from typing import Any
+
+from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm.hooks import RequestUpdate
+from kvspec.spec.fake_model import Sequence
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import Add
+from kvspec.spec.trace import Work
+
+
+class Runner:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.scripts: dict[str, Add] = {}
+        """Each request as added, for how well its drafts do."""
+        self.sequences: dict[str, Sequence] = {}
+
+    def run(self, step: Any) -> list[tuple[Work, list[int]]]:
+        """Each request's work, and the tokens that it samples."""
+        for name in hooks.released_requests(step):
+            self.sequences.pop(name, None)
+        updates = {update.request: update for update in hooks.request_updates(step)}
+        drafts = hooks.draft_tokens(step)
+        return [
+            self._run_request(name, count, list(drafts.get(name, ())), updates.get(name))
+            for name, count in hooks.token_counts(step).items()
+        ]
+
+    def proposal(self, name: str) -> list[int]:
+        return self.sequences[name].proposal.copy() if name in self.sequences else []
+
+    def _run_request(
+        self, name: str, count: int, drafts: list[int], update: RequestUpdate | None
+    ) -> tuple[Work, list[int]]:
+        sequence = self.sequences.get(name)
+        tokens = (update and update.tokens) or (sequence and sequence.text.tokens)
+        if update is None or not tokens or name not in self.scripts:
+            return Work(name, 0, count, described=False), []
+        if update.admitted or sequence is None:
+            sequence = self.sequences[name] = Sequence(
+                self.scripts[name], tokens, update.computed, self.layout
+            )
+        sampled = sequence.run(count, drafts)
+        new_blocks = tuple(map(tuple, update.new_blocks or ()))
+        work = Work(name, update.computed, count, len(drafts), len(sampled[1:]), update.admitted, new_blocks)
+        return work, sampled

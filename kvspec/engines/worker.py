@@ -1,0 +1,114 @@
+"""The worker process. It imports an engine once, then runs scenarios in forked copies of itself.
+
+A copy that exits or is killed costs one more fork, not one more import.
+"""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import Protocol
+
+from kvspec.engines.controls import CONTROLS
+from kvspec.engines.messages import Died, Ready, Restart, Setup
+from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
+from kvspec.spec.config import Config
+from kvspec.spec.engine import Engine
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.layout import Layout
+from kvspec.spec.player import Player, start
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
+
+_PARENT_GONE = 111
+
+
+class Adapter(Engine, Protocol):
+    description: str
+
+    def disown(self, error: BaseException) -> None:
+        """Raises KvspecError if the error is the adapter's and not the engine's."""
+
+
+def load(setup: Setup) -> tuple[Adapter, Ready]:
+    try:
+        adapter: Adapter = import_module(setup.adapter_module).Adapter(setup.engine)
+    except KvspecError:
+        raise
+    except Exception as error:
+        name = setup.engine.name
+        hint = (
+            f"; `{name}@VERSION` brings a release and all that it needs"
+            if isinstance(error, ImportError)
+            else ""
+        )
+        raise KvspecError(
+            f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}"
+        ) from error
+    # A fault of the harness looks like a refusal, so a config that every engine serves must start.
+    if isinstance(plain := start(adapter, Config(), []), NotStarted):
+        raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
+    lacking = {}
+    for feature in sorted(setup.features):
+        attempts = [start(adapter, config, []) for config in CONTROLS[feature]]
+        failures = [attempt for attempt in attempts if isinstance(attempt, NotStarted)]
+        if len(failures) == len(attempts):
+            lacking[feature] = failures[0].reason
+    return adapter, Ready(adapter.description, lacking)
+
+
+def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
+    trace: Trace = []
+    instance = None
+    try:
+        with watching(trace):
+            instance = start(adapter, scenario.config, trace)
+            if isinstance(instance, NotStarted):
+                return instance
+            on_start(instance.layout)
+            Player(instance, trace).play(scenario, adapter.disown)
+    except Spinning as where:
+        detail = f"one call into the engine took over {SPIN_SECONDS} CPU seconds, in {where}"
+        if instance is None or isinstance(instance, NotStarted):
+            raise KvspecError(f"{adapter.description} hangs at start-up: {detail}") from None
+        trace.append(Crashed("spin", "", detail))
+    return Run(instance.layout, trace)
+
+
+def serve(adapter: Adapter, parent: Connection) -> int:
+    """Runs in a forked copy. The Layout goes first, in case the engine takes the process down."""
+    try:
+        while not isinstance(message := parent.recv(), Restart):
+            try:
+                parent.send(run(adapter, message, parent.send))
+            except KvspecError as error:
+                parent.send(error)
+    except (EOFError, ConnectionError):
+        return _PARENT_GONE
+    return 0
+
+
+def main(parent: Connection) -> None:
+    try:
+        adapter, ready = load(parent.recv())
+    except KvspecError as error:
+        parent.send(error)
+        return
+    parent.send(ready)
+    while True:
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(serve(adapter, parent))
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status == _PARENT_GONE:
+            return
+        parent.send(Died(status))
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

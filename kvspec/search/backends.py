@@ -1,0 +1,56 @@
+"""Opens the engine that a user names."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+from kvspec.engines.client import Worker
+from kvspec.engines.names import parse_engine
+from kvspec.engines.store import Progress
+from kvspec.engines.vllm.launch import launch
+from kvspec.reference.engine import Reference
+from kvspec.spec.engine import Backend, Engine
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import Features
+from kvspec.spec.player import run_scenario
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.trace import Outcome
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """A Backend for the reference and its twins, which keep nothing between scenarios."""
+
+    engine: Engine
+
+    def run(self, scenario: Scenario) -> Outcome:
+        return run_scenario(self.engine, scenario)
+
+    def restart(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: Backend
+    description: str
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The features that it cannot start with, and why."""
+
+
+def quietly(doing: str, done: float | None) -> None:
+    pass
+
+
+@contextmanager
+def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
+    engine = parse_engine(text)
+    if engine.name == "reference":
+        if engine.version:
+            raise KvspecError(f"the reference has no profile {engine.version!r}")
+        yield Target(InProcess(Reference()), "the sound reference")
+        return
+    how = launch(engine, progress)
+    progress(f"starting {text} (the first start of a release takes about a minute)", None)
+    with closing(Worker(how, engine, features)) as worker:
+        yield Target(worker, worker.ready.description, worker.ready.lacking)
