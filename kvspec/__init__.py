@@ -1,0 +1,1 @@
+"""An executable specification of LLM token scheduling and KV-cache allocation."""

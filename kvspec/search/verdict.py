@@ -23,7 +23,6 @@ class Result:
     reason: str = ""
     finding: Finding | None = None
     steps: int = 0
-    requests: int = 0
     situations: Counter[str] = field(default_factory=Counter)
     not_checked: tuple[str, ...] = ()
 
@@ -39,18 +38,21 @@ def examine(backend: Backend, scenario: Scenario) -> Result:
             situations = options_of(scenario.config) | TELLING_SITUATIONS.intersection(judge.situations)
             finding = Finding(violation, scenario, Run(run.layout, run.trace[: index + 1]), situations)
             break
-    requests = sum(isinstance(record, Arrived) for record in run.trace)
-    doubt = "" if finding else _doubt(run, requests)
+    doubt = "" if finding else _doubt(run)
     verdict: Verdict = "violated" if finding else "inconclusive" if doubt else "holds"
     not_checked = run.layout.not_checked
     if run.layout.policy is None:
-        not_checked += (f"{' and '.join(POLICY_PROPERTIES)}: this scheduler declares no policy",)
-    return Result(verdict, doubt, finding, steps, requests, judge.situations, not_checked)
+        not_checked += tuple(map(unjudged, POLICY_PROPERTIES))
+    return Result(verdict, doubt, finding, steps, judge.situations, not_checked)
 
 
-def _doubt(run: Run, requests: int) -> str:
+def unjudged(policy_property: str) -> str:
+    return f"{policy_property}: this scheduler declares no policy"
+
+
+def _doubt(run: Run) -> str:
     last = run.trace[-1]
-    if not requests:
+    if not any(isinstance(record, Arrived) for record in run.trace):
         return "no request ran"
     if isinstance(last, Drained) and last.end == "limit":
         return "the drain reached its step limit"

@@ -1,0 +1,3 @@
+from kvspec.cli.main import app
+
+app(prog_name="kvspec")

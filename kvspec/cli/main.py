@@ -1,0 +1,104 @@
+"""The commands and their options."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import FEATURES
+
+app = typer.Typer(
+    help="Check an LLM engine's scheduler against an executable specification, on a CPU.",
+    epilog="Exit status: 0 holds; 1 a finding; 2 bad input, or the engine cannot start; 3 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+engines = typer.Typer(rich_markup_mode=None)
+app.add_typer(engines, name="engines")
+
+Engine = Annotated[
+    str | None,
+    typer.Argument(
+        help="reference (the default), vllm or vllm@VERSION; then ,scheduler= ,path= ,python= ,adapter="
+    ),
+]
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save scenarios here, not in kvspec-findings.")]
+
+
+@contextmanager
+def _errors_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except KvspecError as error:
+        print(f"kvspec: {error}", file=sys.stderr)
+        raise typer.Exit(2) from None
+
+
+@app.command()
+def check(
+    engine: Engine = None,
+    time: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")
+    ] = None,
+    scenarios: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Random by default.")] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")
+    ] = None,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+) -> None:
+    """Search for scenarios in which an engine breaks the contract."""
+    from kvspec.cli import judging
+    from kvspec.cli.outputs import Outputs
+
+    with _errors_as_messages():
+        raise typer.Exit(judging.check(engine, time, scenarios, seed, features, Outputs(json, junit, out)))
+
+
+@app.command()
+def replay(
+    scenario: Annotated[Path, typer.Argument(help="A scenario file.")],
+    engine: Engine = None,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+) -> None:
+    """Run one saved scenario on an engine."""
+    from kvspec.cli import judging
+    from kvspec.cli.outputs import Outputs
+
+    with _errors_as_messages():
+        raise typer.Exit(judging.replay(scenario, engine, Outputs(json, junit, out)))
+
+
+@engines.callback(invoke_without_command=True)
+def list_engines(context: typer.Context) -> None:
+    """List the engines that are installed, or remove some."""
+    from kvspec.cli import installed
+
+    if context.invoked_subcommand is None:
+        installed.show()
+
+
+@engines.command()
+def remove(
+    names: Annotated[list[str] | None, typer.Argument(help="As listed, such as vllm@0.16.0.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Remove all that kvspec has installed.")] = False,
+) -> None:
+    """Remove installed releases. They are installed again when they are next used."""
+    from kvspec.cli import installed
+
+    with _errors_as_messages():
+        installed.remove(names or [], everything)

@@ -1,0 +1,61 @@
+"""Where a run's results go."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from kvspec.report.json_report import json_report
+from kvspec.report.junit import junit_report
+from kvspec.report.saved import Saved
+from kvspec.report.text import finding_text, notes, verdict_line
+from kvspec.search.summary import Summary
+from kvspec.spec.errors import KvspecError
+
+_COLOURS = {"holds": "green", "violated": "red"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json: Path | None
+    junit: Path | None
+    folder: Path | None
+
+    def require_writable(self, *inputs: Path) -> None:
+        """Checked first, so that a long search is not lost to a mistyped path."""
+        files = [file for file in (self.json, self.junit) if file]
+        if len({file.resolve() for file in (*files, *inputs)}) < len(files) + len(inputs):
+            raise KvspecError("each report needs a file of its own")
+        for path in filter(None, (*files, self.folder)):
+            existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
+            needs_folder = existing != path or path not in files
+            if existing.is_dir() != needs_folder:
+                raise KvspecError(
+                    f"cannot write {path}: {existing} is {'not ' if needs_folder else ''}a folder"
+                )
+            if not os.access(existing, os.W_OK):
+                raise KvspecError(f"cannot write {path}: permission denied")
+
+    def write(self, summary: Summary, findings: list[Saved]) -> None:
+        for path, report in ((self.json, json_report), (self.junit, junit_report)):
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(report(summary, findings), encoding="utf-8")
+
+
+def show(summary: Summary, findings: list[Saved]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    for saved in findings:
+        heading, _, body = finding_text(saved).partition("\n")
+        console.print(heading, style="bold red")
+        console.print(body, end="\n\n")
+    if summary.situations:
+        console.print(
+            "reached:",
+            ", ".join(f"{name} {n:,}" for name, n in sorted(summary.situations.items())),
+            style="dim",
+        )
+    for note in notes(summary):
+        console.print(note, style="dim")
+    console.print(verdict_line(summary), style=f"bold {_COLOURS.get(summary.verdict, 'yellow')}")

@@ -1,0 +1,1 @@
+"""Reports, one format to a file."""

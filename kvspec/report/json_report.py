@@ -1,0 +1,41 @@
+"""The report for programs."""
+
+import json
+
+from kvspec.report.saved import Saved
+from kvspec.search.summary import Summary
+
+FORMAT = 1
+
+
+def json_report(summary: Summary, findings: list[Saved]) -> str:
+    report = {
+        "format": FORMAT,
+        "engine": summary.engine,
+        "description": summary.description,
+        "seed": summary.seed,
+        "verdict": summary.verdict,
+        "reason": summary.reason,
+        "findings": [
+            {
+                "key": saved.finding.key,
+                "property": saved.finding.violation.property,
+                "features": sorted(saved.finding.features),
+                "situations": sorted(saved.finding.situations),
+                "message": saved.finding.violation.message,
+                "scenario": str(saved.path),
+                "replay": saved.command,
+            }
+            for saved in findings
+        ],
+        "stats": {
+            "scenarios": summary.scenarios,
+            "steps": summary.steps,
+            "seconds": round(summary.seconds, 3),
+            "verdicts": dict(sorted(summary.verdicts.items())),
+            "situations": dict(sorted(summary.situations.items())),
+        },
+        "never_reached": summary.never_reached,
+        "not_checked": summary.not_checked,
+    }
+    return json.dumps(report, indent=2) + "\n"

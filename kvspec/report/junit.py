@@ -1,0 +1,42 @@
+"""The report for CI systems: a test case for each property, and one for each finding."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from kvspec.contract.judge import PROPERTIES
+from kvspec.report.saved import Saved
+from kvspec.report.text import finding_text, notes, printable, title, verdict_line
+from kvspec.search.summary import Summary
+from kvspec.search.verdict import unjudged
+
+
+def junit_report(summary: Summary, findings: list[Saved]) -> str:
+    engine = printable(summary.engine)
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name=f"kvspec {engine}", time=f"{summary.seconds:.3f}")
+
+    def case(name: str) -> Element:
+        return SubElement(suite, "testcase", classname=engine, name=printable(name))
+
+    for name in PROPERTIES:
+        failures = [saved for saved in findings if saved.finding.violation.property == name]
+        for saved in failures:
+            message = printable(saved.finding.violation.message)
+            SubElement(case(title(saved.finding)), "failure", message=message).text = finding_text(saved)
+        if failures:
+            continue
+        if summary.reason or unjudged(name) in summary.not_checked:
+            SubElement(case(name), "skipped", message=printable(summary.reason or unjudged(name)))
+        else:
+            case(name)
+    if summary.verdict in ("inconclusive", "unsupported"):
+        SubElement(case("verdict"), "error", message=verdict_line(summary))
+    for attribute, tag in (
+        ("tests", "testcase"),
+        ("failures", "failure"),
+        ("errors", "error"),
+        ("skipped", "skipped"),
+    ):
+        suite.set(attribute, str(len(list(suite.iter(tag)))))
+    SubElement(suite, "system-out").text = "\n".join([*notes(summary), verdict_line(summary)])
+    indent(root)
+    return tostring(root, encoding="unicode") + "\n"

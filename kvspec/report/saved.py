@@ -1,0 +1,33 @@
+"""Saves each finding's scenario, so that a report can name the command that replays it."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from kvspec.files.scenarios import scenario_text
+from kvspec.spec.finding import Finding
+
+DEFAULT_FOLDER = Path("kvspec-findings")
+
+
+@dataclass(frozen=True)
+class Saved:
+    finding: Finding
+    path: Path
+    engine: str
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["kvspec", "replay", str(self.path), self.engine])
+
+
+def save(finding: Finding, engine: str, folder: Path) -> Saved:
+    """The name ends in a digest of the content, so that no run overwrites another's scenario."""
+    content = scenario_text(finding.scenario).encode()
+    label = re.sub(r"[^A-Za-z0-9]+", "-", finding.key)[:100]
+    path = folder / f"{label}-{sha256(content).hexdigest()[:8]}.json"
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return Saved(finding, path, engine)
