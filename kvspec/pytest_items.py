@@ -36,11 +36,11 @@ class Stateful:
         try:
             settings = load_settings(config.rootpath)
             engine = config.getoption("kvspec_engine")
-            self.engine: str = settings.engine if engine is None else engine
+            self.engine: str = (settings.engine or "") if engine is None else engine
             if not self.engine:
                 raise KvspecError(
-                    "--stateful needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
-                    f"pyproject.toml. Importable here: {', '.join(importable_engines())}. "
+                    "--stateful needs an engine: pass --kvspec-engine, or set `engine` under "
+                    f"[tool.kvspec] in pyproject.toml. Importable here: {', '.join(importable_engines())}. "
                     "vllm@VERSION installs a release"
                 )
             parse_engine(self.engine)

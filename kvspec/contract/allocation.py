@@ -25,8 +25,8 @@ def window_bound(layout: Layout, step: Scheduled) -> Iterator[Violation]:
                 yield Violation(
                     "window-bound",
                     "held",
-                    f"request {name} holds {len(blocks)} blocks in a {group.kind} group, where {bound} is the "
-                    f"most that it can need ({layout.quote('token_budget')})",
+                    f"request {name} holds {len(blocks)} blocks in a {group.kind} group, where "
+                    f"{bound} is the most that it can need ({layout.quote('token_budget')})",
                     group.kind,
                 )
 

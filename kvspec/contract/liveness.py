@@ -19,14 +19,14 @@ def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
             "progress",
             "never-fits",
             f"{stall}: {_describe(books.accounts[step.refused[0]])} is refused blocks with {step.free} of "
-            f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {_block_size(books)})",
+            f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {layout.quote('block_size')})",
         )
     else:
         yield Violation(
             "progress",
             "zero-tokens",
             f"{stall} although {_first_pending(books)} has work and no allocation is refused "
-            f"({layout.quote('token_budget')}, {_block_size(books)})",
+            f"({layout.quote('token_budget')}, {layout.quote('block_size')})",
         )
 
 
@@ -45,7 +45,7 @@ def completion(books: Books, drained: Drained) -> Iterator[Violation]:
             "completion",
             "livelock",
             f"{_first_pending(books)} never finishes: the same step came {LAPS} times with nothing gained "
-            f"({layout.pool_blocks} blocks, {layout.quote('token_budget')}, {_block_size(books)})",
+            f"({layout.pool_blocks} blocks, {layout.quote('token_budget')}, {layout.quote('block_size')})",
         )
     elif books.pending and drained.end == "stalled":
         message = f"{_first_pending(books)} never finishes: the engine's loop turns, but runs no tokens"
@@ -63,8 +63,3 @@ def _describe(account: Account) -> str:
 
 def _first_pending(books: Books) -> str:
     return _describe(next(iter(books.pending.values())))
-
-
-def _block_size(books: Books) -> str:
-    size = min(group.block_size for group in books.layout.groups)
-    return f"{books.layout.flag_names.get('block_size', 'block_size')} {size}"

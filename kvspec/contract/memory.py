@@ -55,7 +55,7 @@ class Memory:
         for column in columns:
             if column >= len(table) or table[column] not in held:
                 message = f"{span} needs column {column} of its {kind} block table, but holds no block there"
-                yield Violation("kv-lifetime", clause, message, kind)
+                yield Violation("kv-lifetime", clause, message, kind if clause == "not-held" else "")
 
     def _write(
         self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]

@@ -17,8 +17,8 @@ class Settings(BaseModel):
     engine: str | None = None
     features: list[str] | None = None
     seed: int | None = None
-    time: float | None = Field(None, gt=0, allow_inf_nan=False)
-    scenarios: int | None = Field(None, gt=0)
+    time: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    scenarios: int | None = Field(default=None, gt=0)
     out: str | None = None
 
 

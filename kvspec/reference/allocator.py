@@ -17,7 +17,7 @@ class Allocator:
         self.layout, self.pool, self.rules = layout, pool, rules
 
     def allocate(self, chunk: Chunk, tables: Tables) -> bool:
-        """Extends `tables` for a chunk, in all groups or in none. An admission also takes the hits in them."""
+        """Extends `tables` for a chunk, in all groups or in none. An admission takes its hits too."""
         hits = [block for table in tables for block in real_blocks(table)] if chunk.admitted else []
         missing = [
             self._missing_columns(group, chunk, table)

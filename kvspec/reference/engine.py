@@ -30,6 +30,7 @@ def layout_of(config: Config) -> Layout:
     )
     return Layout(
         groups=groups,
+        block_size=config.block_size,
         pool_blocks=config.pool,
         reserved=(NULL_BLOCK,),
         max_model_len=config.max_model_len,

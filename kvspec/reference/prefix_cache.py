@@ -18,7 +18,7 @@ class PrefixCache:
     def longest_hit(self, request: Request) -> tuple[Position, Tables]:
         """The last block edge at which every group has all that the next token reads."""
         if self.layout.prefix_cache:
-            block = self.layout.groups[0].block_size
+            block = self.layout.block_size
             # At least one token is left to compute, for its logits.
             for end in range(round_down(len(request.text) - 1, block), 0, -block):
                 if (tables := self._tables_at(request, end)) is not None:
@@ -33,7 +33,7 @@ class PrefixCache:
             block = group.block_size
             first = start // block
             if group.kind == "mamba":
-                # A step saves one state at most: at the last edge that it reaches, from its last certain token on.
+                # A step saves one state at most: at its last edge, unless that is before its drafts begin.
                 first = max((certain_end - 1) // block, request.settled // block - 1)
             for column in range(first, min(request.settled, len(request.text)) // block):
                 self.pool.publish(request.tables[index][column], self._key(request, index, column))

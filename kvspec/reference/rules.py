@@ -57,7 +57,7 @@ def first_kept_column(group: GroupLayout, settled: Position) -> Column:
 
 
 def blocks_to_return(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:
-    """A request that leaves returns all that it holds, last block first, so that prefixes stay cached longest."""
+    """A request that leaves returns all its blocks, last first, so that prefixes stay cached longest."""
     return held[::-1]
 
 

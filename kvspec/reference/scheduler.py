@@ -119,7 +119,7 @@ class Scheduler:
         )
         caches_states = layout.prefix_cache and any(group.kind == "mamba" for group in layout.groups)
         if count > 0 and caches_states and not layout.whole_prompts:
-            return self.rules.aligned_chunk(start, count, len(request.text), self.config.block_size)
+            return self.rules.aligned_chunk(start, count, len(request.text), layout.block_size)
         return count
 
     def _fit(self, request: Request, start: Position, count: Tokens, tables: Tables, plan: Plan) -> bool:

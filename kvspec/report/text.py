@@ -12,7 +12,7 @@ from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Abort, Event, Step
 from kvspec.spec.trace import Scheduled, Settled, Trace, Work
 
-STEPS_SHOWN = 8
+STEPS_SHOWN = 5
 EVENTS_SHOWN = 20
 
 
@@ -37,7 +37,7 @@ def finding_text(saved: Saved) -> str:
 
 
 def printable(text: str) -> str:
-    """Engines' messages can hold anything, and control characters belong neither in a terminal nor in XML."""
+    """Engines' messages can hold control characters, which belong neither in a terminal nor in XML."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -97,21 +97,30 @@ def _event(event: Event) -> str:
 
 
 def _step_table(trace: Trace) -> list[str]:
-    """The last steps. A run of equal ones takes one row."""
-    steps: list[list[str]] = []
+    """The last steps, and before them the last that admitted or preempted. Equal steps share a row."""
+    steps: list[tuple[bool, list[str]]] = []
     settled = 0
     for record in trace:
         if isinstance(record, Scheduled):
-            steps.append(_step(record))
+            steps.append(
+                (bool(record.preempted) or any(work.admitted for work in record.work), _step(record))
+            )
         elif isinstance(record, Settled):
-            steps[settled] += (f"{output.request} ends" for output in record.outputs if output.ending)
+            steps[settled][1].extend(f"{output.request} ends" for output in record.outputs if output.ending)
             settled += 1
-    rows, number = [], 1
-    for parts, same in groupby(steps):
+    rows: list[str] = []
+    turning_points: list[int] = []
+    number = 1
+    for (is_turning_point, parts), same in groupby(steps):
         last = number + len(list(same)) - 1
+        turning_points += [len(rows)] * is_turning_point
         rows.append(f"{number if number == last else f'{number}-{last}':>7}  {'; '.join(parts)}")
         number = last + 1
-    return rows if len(rows) <= STEPS_SHOWN else [f"{'...':>7}", *rows[-STEPS_SHOWN:]]
+    shown = {*turning_points[-STEPS_SHOWN:], *range(len(rows))[-STEPS_SHOWN:]}
+    table: list[str] = []
+    for is_shown, indices in groupby(range(len(rows)), shown.__contains__):
+        table += [rows[index] for index in indices] if is_shown else [f"{'...':>7}"]
+    return table
 
 
 def _step(step: Scheduled) -> list[str]:

@@ -59,10 +59,11 @@ def search(
             triage.consider(result.finding)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in unsupported.most_common()]
     summary.never_reached = [name for name in reachable_with(features) if not summary.situations[name]]
+    unconfirmed = ", ".join(sorted(triage.unconfirmed))
     doubts = {
         "interrupted": stopped(),
         "no request ran": not summary.steps,
-        f"seen but not confirmed in a fresh worker: {', '.join(sorted(triage.unconfirmed))}": triage.unconfirmed,
+        f"seen but not confirmed in a fresh worker: {unconfirmed}": unconfirmed,
         "the engine lacks a feature that was asked for": plan.features and wanted != features,
         "a drain reached its step limit": summary.verdicts["inconclusive"],
     }

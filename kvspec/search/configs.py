@@ -21,7 +21,7 @@ def near(random: Random, edge: int) -> int:
 
 def draw_features(random: Random, allowed: Features) -> Features:
     """Bugs hide where features meet, and crowds of features mask each other, so the density varies too."""
-    density = random.randint(15, 70)
+    density = random.randint(20, 85)
     return frozenset(name for name in sorted(allowed) if chance(random, density))
 
 
@@ -29,19 +29,24 @@ def draw_config(random: Random, features: Features) -> Config:
     # Mamba kernels work on multiples of 16 tokens.
     block = random.choice((16, 16, 32) if "mamba" in features else (16, 16, 16, 8, 32, 1))
     unit = max(block, 4)
-    length = max(2, unit * random.randint(2, 10) + random.choice((0, 0, 1, -1, unit // 2)))
     speculates = "spec-decode" in features
     drafts = random.choice((2, 1, 3, 4)) if speculates else 0
     chunked = not chance(random, 10)
-    budget = _draw_limit(random, unit, drafts, length) if chunked else length + random.choice((0, 1, length))
+    budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
+    threshold = _draw_limit(random, unit, drafts) if chance(random, 50) else 0
+    # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
+    chunk = min(filter(None, (budget, threshold)), default=unit)
+    blocks = max(random.randint(2, 4), min(12, random.randint(2, 8) * chunk // unit))
+    length = unit * blocks + random.choice((0, 0, 1, -1, unit // 2))
+    budget = budget or length + random.choice((0, 1, length))
     config = Config(
         groups=_draw_groups(random, features, unit, length),
         block_size=block,
         max_model_len=length,
         token_budget=budget,
-        max_running=min(budget, random.choice((4, 2, 3, 8, 1))),
+        max_running=min(budget, random.choice((4, 2, 3, 8, 4, 8, 1))),
         chunked_prefill=chunked,
-        long_prefill_threshold=min(length, _draw_limit(random, unit, drafts, length)) * chance(random, 30),
+        long_prefill_threshold=min(length, threshold),
         reserve_full_prompt=chance(random, 30),
         prefix_cache="prefix-cache" in features,
         priority="priority" in features,
@@ -50,27 +55,30 @@ def draw_config(random: Random, features: Features) -> Config:
         drafts=drafts,
     )
     one = blocks_for_one_request(config)
-    pool = random.choice((3 * one + 2, one + 1, one + random.randint(0, 3), one + random.randint(1, one + 1)))
+    spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
+    pool = one + random.choice(spare)
     if chance(random, 5):
         return replace(config, pool_override=random.choice((pool, random.randint(1, pool))))
     return replace(config, pool_blocks=pool)
 
 
 def blocks_for_one_request(config: Config) -> Blocks:
-    """Roughly the smallest pool that an engine will accept. It only aims the search; nothing is judged by it."""
+    """Roughly the smallest pool that an engine will accept. It aims the search, and judges nothing."""
     block, length = config.block_size, config.max_model_len
     in_flight = config.token_budget * (1 + config.async_steps)
-    by_kind = {"full": blocks_for(length, block), "mamba": 1 + config.prefix_cache + config.drafts}
-    return sum(
-        by_kind.get(group.kind)
-        or blocks_for(min(group.span + in_flight, length), block) + (group.kind == "window")
-        for group in config.groups
-    )
+
+    def blocks(group: Group) -> Blocks:
+        if group.kind == "mamba":
+            return 1 + config.prefix_cache + config.drafts
+        tokens = min(length, group.span + in_flight) if group.span else length
+        return blocks_for(tokens, block) + (group.kind == "window")
+
+    return sum(map(blocks, config.groups))
 
 
-def _draw_limit(random: Random, unit: Tokens, drafts: Tokens, length: Tokens) -> Tokens:
-    """A limit on the tokens of a step, near one of the sizes that it has to cover."""
-    edges = (length, unit, unit, unit * random.randint(2, 4), max(drafts, 2), random.randint(1, 2 * length))
+def _draw_limit(random: Random, unit: Tokens, drafts: Tokens) -> Tokens:
+    """A limit on the tokens of a step, near a size that it has to cover: a block, or a step's drafts."""
+    edges = (unit, unit, 2 * unit, 3 * unit, random.randint(1, 4 * unit), *[drafts] * 3 * bool(drafts))
     return near(random, random.choice(edges))
 
 
@@ -84,6 +92,6 @@ def _draw_groups(random: Random, features: Features, unit: Tokens, length: Token
     if "mamba" in features:
         groups.append(Group("mamba"))
     if not groups or not chance(random, 15 if "mamba" in features else 45):
-        # Real hybrids often have several local layers for each full one, which makes several groups of a kind.
+        # Real hybrids often have several local layers to each full one, and so several groups of a kind.
         return (Group("full"), *groups, *(groups[:1] if chance(random, 20) else ()))
     return tuple(groups)

@@ -3,7 +3,7 @@
 from random import Random
 
 from kvspec.search.configs import chance, near
-from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.arithmetic import Tokens, blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import REPLY, SAMPLED_VOCABULARY, Abort, Add, Prompt, Step
 
@@ -14,6 +14,7 @@ def draw_add(random: Random, config: Config, earlier: list[Add]) -> Add:
     room = config.max_model_len - sum(length for _, length in prompt)
     outputs = (
         1,
+        2,
         random.randint(2, 6),
         random.randint(1, 2 * config.block_size + 4),
         near(random, min(room, 48)),
@@ -23,19 +24,28 @@ def draw_add(random: Random, config: Config, earlier: list[Add]) -> Add:
         prompt,
         max_tokens=random.choice(outputs),
         stop_token=random.randint(0, SAMPLED_VOCABULARY - 1) if chance(random, 15) else None,
-        priority=random.choice((0, 0, 1, 2)) if config.priority else 0,
+        priority=_draw_priority(random, earlier) if config.priority else 0,
         tied=config.priority and chance(random, 35),
         salt=random.choice(("x", "y")) if config.prefix_cache and chance(random, 8) else "",
         drafting=_draw_drafting(random, config.drafts),
     )
 
 
-def draw_step(random: Random) -> Step:
-    return Step(random.choice((1, 1, 2, 3, random.randint(4, 40))))
+def draw_step(random: Random, config: Config, latest: Add) -> Step:
+    """Often stops about where the latest request's prompt or output ends, if it ran unhindered."""
+    chunk = min(config.token_budget, config.long_prefill_threshold or config.token_budget)
+    prefill = near(random, blocks_for(latest.prompt_length, chunk))
+    return Step(random.choice((1, 1, 1, 2, prefill, prefill, prefill + latest.max_tokens)))
 
 
 def draw_abort(random: Random, earlier: list[Add]) -> Abort:
     return Abort(random.choice(earlier[::-1]).request)
+
+
+def _draw_priority(random: Random, earlier: list[Add]) -> int:
+    """Priorities matter where they tie, and where they go against the order of arrival."""
+    latest = earlier[-1].priority if earlier else 0
+    return latest + random.choice((0, -1, -1, 1))
 
 
 def _draw_length(random: Random, config: Config) -> Tokens:

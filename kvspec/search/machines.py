@@ -40,7 +40,7 @@ def machine(
 
         @rule(random=_RANDOM)
         def step(self, random: Random) -> None:
-            self.events.append(draw_step(random))
+            self.events.append(draw_step(random, self.config, self.requests[-1]))
 
         @precondition(lambda self: "abort" in self.features)
         @rule(random=_RANDOM)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from kvspec.search.configs import blocks_for_one_request
+from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config, Group
 from kvspec.spec.scenario import REPLY, Abort, Add, Event, Scenario, Step
 
@@ -35,6 +36,8 @@ def drop_events(scenario: Scenario) -> Iterator[Scenario]:
 def drop_features(scenario: Scenario) -> Iterator[Scenario]:
     """Each goes with the pool as it is, and again with the pool as tight as it was."""
     config = scenario.config
+    if config.block_size != ROOMY.block_size:
+        yield _rescaled(scenario, ROOMY.block_size)
     for simpler in _simpler_configs(config):
         yield replace(scenario, config=simpler)
         pool = config.pool + blocks_for_one_request(simpler) - blocks_for_one_request(config)
@@ -120,6 +123,28 @@ def _simpler_configs(config: Config) -> Iterator[Config]:
     ):
         if getattr(config, knob) != getattr(ROOMY, knob):
             yield replace(config, **{knob: getattr(ROOMY, knob)})
+
+
+def _rescaled(scenario: Scenario, block: int) -> Scenario:
+    """The same scenario in blocks of another size."""
+    config = scenario.config
+
+    def scale(tokens: int) -> int:
+        whole, rest = divmod(tokens, config.block_size)
+        return whole * block + blocks_for(rest * block, config.block_size)
+
+    sizes: dict[str, Any] = {
+        knob: scale(getattr(config, knob))
+        for knob in ("max_model_len", "token_budget", "long_prefill_threshold")
+    }
+    groups = tuple(Group(group.kind, scale(group.span)) for group in config.groups)
+    events = (
+        replace(event, prompt=tuple((name, scale(length)) for name, length in event.prompt))
+        if isinstance(event, Add)
+        else event
+        for event in scenario.events
+    )
+    return Scenario(replace(config, groups=groups, block_size=block, **sizes), tuple(events))
 
 
 def _with_knob(knob: str, value: Any, scenario: Scenario) -> Scenario:

@@ -23,11 +23,12 @@ class Walker:
         config = draw_config(random, features)
         requests: list[Add] = []
         events: list[Event] = []
-        for _ in range(random.randint(1, 8)):
+        pauses = random.choice((30, 60, 90))
+        for _ in range(random.randint(1, 10)):
             requests.append(draw_add(random, config, requests))
             events.append(requests[-1])
-            if chance(random, 55):
-                events.append(draw_step(random))
+            if chance(random, pauses):
+                events.append(draw_step(random, config, requests[-1]))
             if "abort" in features and chance(random, 35):
                 events.append(draw_abort(random, requests))
         return Scenario(config, tuple(events))

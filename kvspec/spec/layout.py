@@ -60,6 +60,7 @@ class GroupLayout:
 @dataclass(frozen=True)
 class Layout:
     groups: tuple[GroupLayout, ...]
+    block_size: Tokens
     pool_blocks: Blocks
     reserved: tuple[BlockId, ...]
     """Blocks that no request may hold, such as a null block that pads tables."""

@@ -37,7 +37,7 @@ class Adapter:
                 arguments = self.parser.parse_args(flags)
         except SystemExit:
             raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
-        # Older parsers list a few block sizes, yet vLLM derives others, such as 544, from a Mamba state's size.
+        # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
         arguments.block_size = config.block_size
         try:
             return VllmInstance(self.engine, config, hooks.engine_config(arguments), trace)

@@ -20,8 +20,8 @@ OLDEST = Version("0.9.1")
 TORCH = "torch==2.13.0"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
-# What vLLM imports on the way to its engine core. Its own list would bring several GB of GPU packages.
-PACKAGES = ["transformers==5.27.1", "aiohttp", "blake3", "cachetools", "cbor2", "cloudpickle", "diskcache", "einops", "fastapi", "gguf", "ijson", "jsonschema", "lark", "llguidance", "mistral_common", "msgspec", "numpy", "openai", "openai-harmony", "partial-json-parser", "pillow", "prometheus_client", "protobuf", "psutil", "py-cpuinfo", "pybase64", "pydantic", "python-json-logger", "python-multipart", "pyyaml", "pyzmq", "regex", "requests", "sentencepiece", "setproctitle", "tiktoken", "tqdm", "uvicorn", "uvloop", "watchfiles"]
+PACKAGES = Path(__file__).with_name("requirements.txt")
+# These would bring Triton or another torch with them.
 PACKAGES_WITHOUT_DEPENDENCIES = ["apache-tvm-ffi", "compressed-tensors", "loguru", "xgrammar"]
 
 # Releases before each of these need an older transformers, and their metadata does not say so.
@@ -78,7 +78,7 @@ def install(version: str, python: str, progress: Progress) -> Installation:
 
 
 def _environment_name() -> str:
-    recipe = (sys.base_prefix, platform.machine(), TORCH, PACKAGES, PACKAGES_WITHOUT_DEPENDENCIES)
+    recipe = (sys.base_prefix, platform.machine(), TORCH, PACKAGES.read_text(), PACKAGES_WITHOUT_DEPENDENCIES)
     return f"environment-{sys.implementation.cache_tag}-{sha256(repr(recipe).encode()).hexdigest()[:8]}"
 
 
@@ -129,5 +129,5 @@ def _build_environment(folder: Path, progress: Progress) -> None:
             )
         except PipFailed:
             add([TORCH], "the default torch, as no CPU build was found (several GB on Linux)", 0.2)
-    add(PACKAGES, "vLLM's dependencies", 0.4)
+    add(["--requirement", str(PACKAGES)], "vLLM's dependencies", 0.4)
     add(["--no-deps", *PACKAGES_WITHOUT_DEPENDENCIES], "vLLM's dependencies", 0.9)

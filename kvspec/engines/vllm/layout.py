@@ -4,6 +4,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from vllm.config import SchedulerConfig
 from vllm.v1.core.sched.output import SchedulerOutput
 
 from kvspec.engines.names import EngineName
@@ -64,6 +65,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
     )
     return Layout(
         groups=groups,
+        block_size=settings.cache_config.block_size,
         pool_blocks=pool.num_gpu_blocks,
         reserved=(pool.null_block.block_id,),
         max_model_len=settings.model_config.max_model_len,
@@ -78,7 +80,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         draft_slots=hooks.draft_slots(settings),
         policy=_policy(core, config, engine),
         flag_names=FLAG_NAMES,
-        not_checked=unknown + _left_alone(type(settings.scheduler_config)),
+        not_checked=unknown + _left_alone(),
     )
 
 
@@ -107,10 +109,10 @@ def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:
 
 
 @cache
-def _left_alone(scheduler_config: Any) -> tuple[str, ...]:
+def _left_alone() -> tuple[str, ...]:
     """Found by inspection, so that whatever a new release adds shows up here."""
     unread = [each.name for each in fields(SchedulerOutput) if each.name not in _FIELDS_READ]
-    unset = [each.name for each in fields(scheduler_config) if each.name not in _SETTINGS_DRIVEN]
+    unset = [each.name for each in fields(SchedulerConfig) if each.name not in _SETTINGS_DRIVEN]
     return (
         f"scheduler output fields: {', '.join(unread)}",
         f"scheduler settings, left at defaults: {', '.join(unset)}",
