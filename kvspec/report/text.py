@@ -52,9 +52,8 @@ def verdict_line(summary: Summary) -> str:
     parts = [f"{summary.verdict}: {summary.engine}"]
     if summary.findings:
         parts.append(_counted(len(summary.findings), "finding"))
-    parts.append(
-        f"{_counted(summary.scenarios, 'scenario')}, {_counted(summary.steps, 'step')} in {summary.seconds:.1f} s"
-    )
+    effort = f"{_counted(summary.scenarios, 'scenario')}, {_counted(summary.steps, 'step')}"
+    parts.append(f"{effort} in {summary.seconds:.1f} s")
     if summary.seed is not None:
         parts.append(f"{summary.verdicts['refused'] / max(1, summary.scenarios):.0%} of configs refused")
         parts.append(f"seed {summary.seed}")

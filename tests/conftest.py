@@ -1,0 +1,16 @@
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from kvspec.search.backends import open_engine
+from kvspec.spec.features import FEATURES
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """Opens each engine once for the whole run, since starting vLLM takes seconds."""
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(open_engine(name, frozenset(FEATURES))))

@@ -1,0 +1,67 @@
+import json
+from dataclasses import fields
+
+import pytest
+from support import add, scenario
+
+from kvspec.files.scenarios import MAX_BYTES, load_scenario, scenario_text
+from kvspec.search.walker import Walker
+from kvspec.spec.config import Config
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import FEATURES
+
+SAMPLE = scenario(add("café", 20, 3))
+TEXT = scenario_text(SAMPLE)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "scenario.json"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_scenario(path)
+
+    return load
+
+
+def test_whatever_the_walker_draws_survives_a_file(load):
+    walker = Walker(1, frozenset(FEATURES))
+    for drawn in (walker.scenario() for _ in range(200)):
+        assert load(scenario_text(drawn)) == drawn
+
+
+def test_a_saved_config_spells_out_every_knob():
+    assert list(json.loads(TEXT)["config"]) == [knob.name for knob in fields(Config)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_a_windows_editor_reads_the_same(load, encoding):
+    assert load(TEXT.replace("\n", "\r\n").encode(encoding)) == SAMPLE
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "not valid JSON"),
+        ("[]", "object"),
+        ("[" * 100_000, "nested too deeply"),
+        (TEXT.encode("latin-1"), "not UTF-8"),
+        (" " * MAX_BYTES + TEXT, "at most 4 MiB"),
+        (TEXT.replace('"format": 1', '"format": 2'), "needs a newer kvspec"),
+        (TEXT.replace('"format": 1,', ""), "format: missing"),
+        (TEXT.replace("token_budget", "tokenbudget"), "config.tokenbudget: unknown key"),
+        (TEXT.replace("max_tokens", "max_token"), "max_token: unknown key"),
+        (TEXT.replace('"drafts": 0', '"drafts": 0, "drafts": 1'), "'drafts' is given twice"),
+        (TEXT.replace('"drafts": 0', '"drafts": 2'), "drafts must be 0 exactly when"),
+        (TEXT.replace('"block_size": 16', '"block_size": 0'), "block_size must be between 1 and"),
+        (TEXT.replace('"block_size": 16', '"block_size": true'), "config.block_size"),
+        (TEXT.replace('"add"', '"submit"'), "'submit'"),
+        (TEXT.replace("20]]", "9999999999]]"), "the length of a run must be between"),
+        (TEXT.replace('"request": "café"', '"request": "\\u001b[2J"'), "printable"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(load, content, message):
+    with pytest.raises(KvspecError, match=r"scenario\.json: ") as error:
+        load(content)
+    assert message in str(error.value)

@@ -1,0 +1,29 @@
+from itertools import product
+
+import pytest
+
+from kvspec.spec.chunks import aligned_chunk, chunk_size
+from kvspec.spec.layout import GroupLayout
+
+
+@pytest.mark.parametrize("kind", ["window", "chunked-local"])
+def test_each_bound_is_the_worst_case_over_all_positions(kind):
+    for span, block, chunk in product(range(1, 10), range(1, 6), range(1, 8)):
+        group = GroupLayout(kind, block, span)
+        worst = max(
+            len({position // block for position in range(group.first_read(start), start + chunk)})
+            for start in range(100)
+        )
+        assert group.bound(steps=1, chunk=chunk, drafts=0, lookahead=0, length=1000) == worst
+
+
+def test_a_chunk_takes_the_tightest_limit():
+    assert chunk_size(wanted=50, start=0, budget=40, threshold=0, length=100) == 40
+    assert chunk_size(wanted=50, start=0, budget=40, threshold=30, length=100) == 30
+    assert chunk_size(wanted=5, start=97, budget=40, threshold=30, length=100) == 2
+
+
+def test_alignment_stops_at_an_edge_but_never_at_nothing():
+    assert aligned_chunk(start=0, count=1200, known=1200, block=544) == 1088
+    assert aligned_chunk(start=0, count=512, known=1200, block=544) == 512
+    assert aligned_chunk(start=512, count=512, known=1200, block=544) == 32

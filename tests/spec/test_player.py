@@ -1,0 +1,35 @@
+from support import REFERENCE, add, scenario
+
+from kvspec.search.verdict import examine
+from kvspec.spec import drain
+from kvspec.spec.fake_model import text_of
+from kvspec.spec.scenario import REPLY, Abort, Step
+from kvspec.spec.trace import Settled
+
+
+def test_events_that_do_not_apply_are_counted_and_change_nothing():
+    events = (Abort("nobody"), add("a", 3), add("a", 5), add("too long", 256), Step(9), Abort("a"))
+    result = examine(REFERENCE, scenario(*events))
+    assert (result.verdict, result.situations["ignored-event"]) == ("holds", 4)
+
+
+def test_a_scenario_in_which_no_request_runs_is_inconclusive():
+    assert examine(REFERENCE, scenario(add("a", 256), Step())).verdict == "inconclusive"
+
+
+def test_reaching_the_step_limit_while_tokens_still_come_is_inconclusive(monkeypatch):
+    monkeypatch.setattr(drain, "step_limit", lambda tokens: 5)
+    assert examine(REFERENCE, scenario(add("a", 3, max_tokens=20))).verdict == "inconclusive"
+
+
+def test_the_reply_segment_is_what_the_model_answered():
+    trace = REFERENCE.run(scenario(add("a", 5, max_tokens=9))).trace
+    answer = [
+        token
+        for record in trace
+        if isinstance(record, Settled)
+        for out in record.outputs
+        for token in out.tokens
+    ]
+    assert len(answer) == 9
+    assert text_of((("a", 5), (REPLY, 9))).tokens[5:] == answer

@@ -1,0 +1,73 @@
+import pytest
+from junitparser import JUnitXml
+
+FEW_EXAMPLES = """
+from hypothesis import settings
+settings.register_profile("few", max_examples={}, derandomize=False, parent=settings.get_profile("default"))
+settings.load_profile("few")
+"""
+# Makes `reference` mean a twin whose windows are released too early.
+BROKEN = """
+from kvspec.search import backends
+from kvspec.twins.properties import TWINS
+sound = backends.Reference
+backends.Reference = lambda: sound(TWINS["kv-lifetime"])
+"""
+
+
+@pytest.fixture
+def project(pytester):
+    pytester.makepyprojecttoml('[tool.kvspec]\nengine = "reference"\n[tool.pytest.ini_options]\n')
+    pytester.makeconftest(FEW_EXAMPLES.format(3))
+    pytester.makepyfile(test_own="def test_own():\n    assert len('a') == 1")
+    return pytester
+
+
+def test_without_the_option_no_test_is_added(project):
+    project.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_each_feature_set_is_a_test_with_the_engine_in_its_id(project):
+    project.runpytest_subprocess("--stateful", "-n2", "--junitxml=r.xml").assert_outcomes(passed=39)
+    (suite,) = JUnitXml.fromfile(str(project.path / "r.xml"))
+    assert {"contract[reference-prefix-cache+mamba]", "test_own"} <= {case.name for case in suite}
+
+
+def test_tests_are_selected_as_usual(project):
+    project.runpytest_subprocess("--stateful-only", "-k", "mamba").assert_outcomes(passed=8, deselected=30)
+
+
+def test_with_no_engine_named_it_is_a_usage_error(pytester):
+    result = pytester.runpytest_subprocess("--stateful")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*needs an engine*Importable here: reference*"])
+
+
+def test_an_engine_that_cannot_start_is_no_pass(project):
+    result = project.runpytest_subprocess("--stateful-only", "--kvspec-engine", "vllm,python=false", "-x")
+    result.assert_outcomes(failed=1)
+
+
+def test_a_failure_prints_the_finding_and_comes_back_from_the_database(project):
+    arguments = ("--stateful-only", "-k", "window", "-x")
+    project.makeconftest(FEW_EXAMPLES.format(100) + BROKEN)
+    result = project.runpytest_subprocess(*arguments)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(
+        ["kv-lifetime:not-held:window [[]window*", "*replay  kvspec replay *.json reference"]
+    )
+    only_stored = FEW_EXAMPLES.replace("max_examples={}", 'phases=["reuse"]')
+    project.makeconftest(only_stored + BROKEN)
+    project.runpytest_subprocess(*arguments).stdout.fnmatch_lines(["kv-lifetime:not-held:window*"])
+
+
+def test_a_hypothesis_seed_fixes_the_scenarios(project):
+    logging = "from kvspec.search import backends\nrun = backends.run_scenario\n"
+    logging += "backends.run_scenario = lambda engine, scenario: print(scenario) or run(engine, scenario)\n"
+    project.makeconftest(FEW_EXAMPLES.format(5) + logging)
+
+    def scenarios(seed):
+        result = project.runpytest_subprocess("--stateful-only", "-sk", "mixed", f"--hypothesis-seed={seed}")
+        return [line for line in result.outlines if "Scenario(" in line]
+
+    assert scenarios(1) == scenarios(1) != scenarios(2)
