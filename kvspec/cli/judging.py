@@ -102,6 +102,7 @@ def _run(summary: Summary, features: Features, job: Callable[[Target, Progress, 
 
 
 def _finish(summary: Summary, outputs: Outputs, save_findings: Callable[[], list[Saved]]) -> int:
+    summary.findings.sort(key=lambda finding: (finding.key, len(finding.needs)))
     try:
         findings = save_findings()
         outputs.write(summary, findings)

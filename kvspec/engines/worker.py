@@ -39,11 +39,8 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         raise
     except Exception as error:
         name = setup.engine.name
-        hint = (
-            f"; `{name}@VERSION` brings a release and all that it needs"
-            if isinstance(error, ImportError)
-            else ""
-        )
+        lacks_packages = isinstance(error, ImportError) and not setup.engine.version
+        hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
         raise KvspecError(
             f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}"
         ) from error

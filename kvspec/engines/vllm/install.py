@@ -108,6 +108,7 @@ def _unpack(release: Version, folder: Path, progress: Progress) -> None:
 
 def _build_environment(folder: Path, progress: Progress) -> None:
     venv.create(folder, symlinks=True)
+    python = folder / "bin" / "python"
 
     def add(arguments: list[str], what: str, done: float) -> None:
         progress(f"installing {what}", done)
@@ -115,7 +116,7 @@ def _build_environment(folder: Path, progress: Progress) -> None:
             ["install", "--no-compile", *arguments],
             f"install {what}",
             lambda line: progress(f"installing {what}: {line}", done),
-            folder / "bin" / "python",
+            python,
         )
 
     try:
@@ -131,3 +132,5 @@ def _build_environment(folder: Path, progress: Progress) -> None:
             add([TORCH], "the default torch, as no CPU build was found (several GB on Linux)", 0.2)
     add(["--requirement", str(PACKAGES)], "vLLM's dependencies", 0.4)
     add(["--no-deps", *PACKAGES_WITHOUT_DEPENDENCIES], "vLLM's dependencies", 0.9)
+    # transformers 5 brings this, and an older transformers imports it, if it is there, and then fails.
+    pip(["uninstall", "--yes", "kernels"], "remove the package kernels", lambda line: None, python)

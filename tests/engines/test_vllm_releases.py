@@ -1,0 +1,91 @@
+import subprocess
+import sys
+import venv
+
+import pytest
+from support import ROOT, add, report, scenario, searched
+
+from kvspec.files.scenarios import load_scenario
+from kvspec.search.backends import open_engine
+from kvspec.search.verdict import examine
+
+pytestmark = pytest.mark.vllm
+
+HANG, NO_ROOM, LIVELOCK = "progress:zero-tokens", "progress:never-fits", "completion:livelock"
+ON_0_16_AND_0_35 = {
+    "unwritten-blocks": ("kv-content:wrong-kv:full", "kv-content:wrong-kv:full"),
+    "mamba-draft-share": ("refused", HANG),
+    "padding-threshold": ("holds", "no-crash:raise:AssertionError@schedule"),
+    "padding-stall": ("holds", HANG),
+    "priority-tie": (LIVELOCK, LIVELOCK),
+    "lookahead-unreserved": (LIVELOCK, LIVELOCK),
+    "mamba-async-pool": ("refused", LIVELOCK),
+    "mamba-rounding": (HANG, "holds"),
+    "mamba-rounding-544": (HANG, "holds"),
+    "same-step-state": ("kv-content:wrong-state:mamba", "holds"),
+    "early-release": ("kv-lifetime:not-held:window", "holds"),
+    "first-step-lookahead": ("kv-lifetime:lookahead", "holds"),
+    "null-block": (NO_ROOM, "refused"),
+    "first-group-only": (NO_ROOM, "refused"),
+    "pool-override": (NO_ROOM, "refused"),
+    "threshold-splits-prompt": ("step-limits:split-prompt", "holds"),
+    "eagle-chunked-local": ("no-crash:raise:AssertionError@find_longest_cache_hit", "holds"),
+}
+
+
+def outcome(target, scenario):
+    result = examine(target.backend, scenario)
+    return result.finding.key if result.finding else result.verdict
+
+
+def test_the_documented_findings_replay_as_documented(engine):
+    releases = (engine("vllm@0.16.0"), engine("vllm@0.35.0"))
+    assert [release.lacking for release in releases] == [{}, {}]
+    files = (ROOT / "docs/findings").glob("*.json")
+    seen = {file.stem: tuple(outcome(release, load_scenario(file)) for release in releases) for file in files}
+    assert seen == ON_0_16_AND_0_35
+
+
+def test_the_search_finds_the_mamba_hang_unaided(engine):
+    def hangs(summary):
+        return [
+            each for each in summary.findings if (each.key, each.needs) == (HANG, {"mamba", "prefix-cache"})
+        ]
+
+    (finding,) = hangs(searched(engine("vllm@0.16.0"), 2000, until=hangs))
+    assert len(finding.scenario.requests) == 1
+    assert outcome(engine("vllm@0.35.0"), finding.scenario) == "holds"
+    with open_engine("vllm@0.17.0", finding.features) as fixed:
+        assert outcome(fixed, finding.scenario) == "refused"
+
+
+def test_a_knob_that_a_release_lacks_is_unsupported(engine):
+    assert outcome(engine("vllm@0.16.0"), scenario(add("a", 1), reserve_full_prompt=True)) == "unsupported"
+
+
+def test_raw_arguments_go_through_vllms_own_parser(engine):
+    result = examine(
+        engine("vllm@0.35.0").backend, scenario(add("a", 1), engine_args={"--watermark": "much"})
+    )
+    assert result.verdict == "refused"
+    assert "--watermark" in result.reason
+
+
+def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True
+    )
+    venv.create(tmp_path / "venv", symlinks=True)
+    install = ["--python", tmp_path / "venv/bin/python", "install", "--no-compile", *tmp_path.glob("*.whl")]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    job = [
+        "check",
+        "vllm@0.16.0",
+        "--features=mamba,prefix-cache",
+        "--scenarios=60",
+        "--seed=1",
+        "--json=report.json",
+    ]
+    assert subprocess.run([tmp_path / "venv/bin/kvspec", *job], cwd=tmp_path).returncode == 1
+    hang = next(finding for finding in report(tmp_path)["findings"] if finding["key"] == HANG)
+    assert load_scenario(tmp_path / hang["scenario"]).config.prefix_cache
