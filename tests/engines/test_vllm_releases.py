@@ -59,6 +59,12 @@ def test_the_search_finds_the_mamba_hang_unaided(engine):
         assert outcome(fixed, finding.scenario) == "refused"
 
 
+def test_what_only_the_reference_refuses_fails_on_vllm(engine):
+    (file,) = (ROOT / "docs/refused").glob("*.json")
+    outcomes = [outcome(engine(name), load_scenario(file)) for name in ("reference", "vllm@0.35.0")]
+    assert outcomes == ["refused", LIVELOCK]
+
+
 def test_a_knob_that_a_release_lacks_is_unsupported(engine):
     assert outcome(engine("vllm@0.16.0"), scenario(add("a", 1), reserve_full_prompt=True)) == "unsupported"
 

@@ -1,6 +1,7 @@
 """vLLM as an Engine: its own argument parser, validators and engine core, unmodified."""
 
 import inspect
+import re
 import runpy
 from contextlib import redirect_stderr
 from io import StringIO
@@ -17,6 +18,7 @@ from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.player import crash_of
 from kvspec.spec.trace import Trace
 
 
@@ -45,6 +47,9 @@ class Adapter:
             raise
         except Exception as error:
             self.disown(error)
+            # vLLM imports a model's code to inspect it, and some of that needs packages that only a GPU has.
+            if "failed to be inspected" in str(error):
+                raise Unsupported(f"the model's code cannot be imported here: {_plain(error)}") from error
             raise Refused(_plain(error)) from error
 
     def disown(self, error: BaseException) -> None:
@@ -67,8 +72,10 @@ class Adapter:
 
 
 def _plain(error: Exception) -> str:
-    """The message alone, without the input and the link that pydantic appends."""
-    return " ".join(str(error).partition(" [type=")[0].split()) or type(error).__name__
+    """The message alone, without what pydantic wraps around it."""
+    message = " ".join(str(error).partition(" [type=")[0].split())
+    bare = re.sub(r"^\d+ validation errors? for \w+ (Value error,|Assertion failed,)?", "", message)
+    return bare.strip() or crash_of(error).detail
 
 
 def _require_class(name: str) -> None:

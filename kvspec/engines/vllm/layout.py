@@ -53,6 +53,8 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
                 f"this engine runs with {FLAG_NAMES[knob]} {'on' if value else 'off'} regardless"
             )
     settings, pool, layers = core.vllm_config, hooks.block_pool(core), layers_of(config)
+    if config.pool_override not in (0, pool.num_gpu_blocks):
+        raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
     managers = hooks.group_managers(core)
     groups = tuple(
         _group(manager, [layers[name] for name in names])
