@@ -88,7 +88,7 @@ def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
         "check",
         "vllm@0.16.0",
         "--features=mamba,prefix-cache",
-        "--scenarios=60",
+        "--scenarios=300",
         "--seed=1",
         "--json=report.json",
     ]
