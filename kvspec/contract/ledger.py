@@ -47,9 +47,7 @@ def outputs(books: Books, settled: Settled) -> Iterator[Violation]:
         if account is not None:
             yield from _check_output(books, account, output)
         elif output.tokens or output.ending != "other" or output.request not in books.accounts:
-            yield Violation(
-                "ledger", "output-after-end", f"request {output.request} has output after its end"
-            )
+            yield Violation("ledger", "output-after-end", f"request {output.request} has output after its end")
 
 
 def worker_is_told(books: Books) -> Iterator[Violation]:

@@ -46,9 +46,7 @@ class Memory:
         for span, index in attention:
             yield from self._read_tokens(span, index)
 
-    def _lifetime(
-        self, span: Span, index: int, columns: Iterable[Column], clause: str
-    ) -> Iterator[Violation]:
+    def _lifetime(self, span: Span, index: int, columns: Iterable[Column], clause: str) -> Iterator[Violation]:
         """A request holds every block that its step touches."""
         account, kind = span.account, self.layout.groups[index].kind
         table, held = account.tables[index], set(account.held[index] if account.held else ())
@@ -57,16 +55,12 @@ class Memory:
                 message = f"{span} needs column {column} of its {kind} block table, but holds no block there"
                 yield Violation("kv-lifetime", clause, message, kind if clause == "not-held" else "")
 
-    def _write(
-        self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]
-    ) -> Iterator[Violation]:
+    def _write(self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]) -> Iterator[Violation]:
         """No block is written by two requests in one step."""
         account = span.account
         block = account.tables[index][column]
         if self.writers.setdefault(block, account.name) != account.name:
-            message = (
-                f"requests {self.writers[block]} and {account.name} both write block {block} in one step"
-            )
+            message = f"requests {self.writers[block]} and {account.name} both write block {block} in one step"
             yield Violation("conservation", "double-write", message, self.layout.groups[index].kind)
         self.shadow.write(block, (index, account.request.salt), offset, marks)
 
@@ -85,9 +79,7 @@ class Memory:
         group, account = self.layout.groups[index], span.account
         table, tag, marks = account.tables[index], (index, account.request.salt), account.text.marks
         for column, first, last in _pieces(group.first_read(span.start), span.kept_end, group.block_size):
-            if not self.shadow.holds(
-                table[column], tag, first % group.block_size, marks[first + 1 : last + 1]
-            ):
+            if not self.shadow.holds(table[column], tag, first % group.block_size, marks[first + 1 : last + 1]):
                 yield _wrong(span, group, table[column], f"its KV for positions {first} to {last - 1}")
 
     def _state_access(self, span: Span, index: int) -> StateAccess:
@@ -124,6 +116,4 @@ def _pieces(start: Position, end: Position, block: Tokens) -> Iterator[tuple[Col
 
 def _wrong(span: Span, group: GroupLayout, block: BlockId, expected: str) -> Violation:
     message = f"{span} reads block {block} of a {group.kind} group, which does not hold {expected}"
-    return Violation(
-        "kv-content", "wrong-state" if group.kind == "mamba" else "wrong-kv", message, group.kind
-    )
+    return Violation("kv-content", "wrong-state" if group.kind == "mamba" else "wrong-kv", message, group.kind)

@@ -19,9 +19,7 @@ def fairness(books: Books, step: Scheduled, policy: Policy) -> Iterator[Violatio
             continue
         for account in admitted:
             if _goes_before(waiting, account, policy):
-                message = (
-                    f"request {account.name} is admitted ahead of {waiting.name}, against {policy} order"
-                )
+                message = f"request {account.name} is admitted ahead of {waiting.name}, against {policy} order"
                 yield Violation("fairness", "overtaken", message)
 
 

@@ -54,10 +54,7 @@ def situations(books: Books, record: Record) -> Iterator[str]:
             account = books.accounts[output.request]
             if output.ending == "stop":
                 yield "stop-token"
-            if (
-                account.request.prompt_length + account.delivered + len(output.tokens)
-                == books.layout.max_model_len
-            ):
+            if account.request.prompt_length + account.delivered + len(output.tokens) == books.layout.max_model_len:
                 yield "model-length"
 
 
@@ -87,9 +84,7 @@ def _admission(books: Books, span: Span) -> Iterator[str]:
     if account.admissions:
         yield "resumption"
     if any(
-        not other.running
-        and other.index < account.index
-        and other.request.priority > account.request.priority
+        not other.running and other.index < account.index and other.request.priority > account.request.priority
         for other in books.pending.values()
     ):
         yield "priority-jump"
@@ -97,7 +92,7 @@ def _admission(books: Books, span: Span) -> Iterator[str]:
         yield "prefix-hit"
         if span.start > account.request.prompt_length:
             yield "hit-on-output"
-        if any(group.kind == "mamba" for group in books.layout.groups):
+        if books.layout.caches_states:
             yield "state-hit"
         if any(blocks and blocks[0] in books.holders for blocks in span.work.new_blocks):
             yield "shared-block"

@@ -127,12 +127,6 @@ class Worker:
 
 def _crash(status: int) -> Crashed:
     if status == -signal.SIGALRM:
-        return Crashed(
-            "spin", "", f"one call into the engine did not return within {BLOCKED_SECONDS} seconds"
-        )
-    how = (
-        f"was killed by signal {-status} ({signal.strsignal(-status)})"
-        if status < 0
-        else f"exited with {status}"
-    )
+        return Crashed("spin", "", f"one call into the engine did not return within {BLOCKED_SECONDS} seconds")
+    how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
     return Crashed("exit", "", f"the engine's process {how}")

@@ -17,6 +17,7 @@ class Setup:
 @dataclass
 class Ready:
     description: str
+    version: str
     lacking: dict[str, str]
     """The features that the engine cannot start with, and why."""
 

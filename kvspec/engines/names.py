@@ -26,9 +26,7 @@ def parse_engine(text: str) -> EngineName:
     head, *pairs = (part.strip() for part in text.split(","))
     name, at, version = head.partition("@")
     if name not in OPTIONS:
-        raise KvspecError(
-            f"unknown engine {name!r}; the engines are {' and '.join(OPTIONS)}, as in vllm@0.16.0"
-        )
+        raise KvspecError(f"unknown engine {name!r}; the engines are {' and '.join(OPTIONS)}, as in vllm@0.16.0")
     if at and not version:
         raise KvspecError(f"no release follows {head!r}")
     options: dict[str, str] = {}

@@ -16,21 +16,14 @@ class PipFailed(KvspecError):
     pass
 
 
-def pip(
-    arguments: list[str], purpose: str, on_line: Callable[[str], None], python: Path | None = None
-) -> None:
+def pip(arguments: list[str], purpose: str, on_line: Callable[[str], None], python: Path | None = None) -> None:
     target = ["--python", str(python)] if python else []
     command = [sys.executable, "-m", "pip", *target, "--disable-pip-version-check", "--no-input", *arguments]
     environment = {name: value for name, value in os.environ.items() if name not in _UNWANTED}
     environment |= {"PIP_USER": "0", "PIP_PROGRESS_BAR": "off"}
     lines: list[str] = []
     with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=environment,
-        text=True,
-        errors="replace",
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True, errors="replace"
     ) as process:
         try:
             for line in process.stdout or ():

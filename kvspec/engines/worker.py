@@ -27,6 +27,7 @@ _PARENT_GONE = 111
 
 class Adapter(Engine, Protocol):
     description: str
+    version: str
 
     def disown(self, error: BaseException) -> None:
         """Raises KvspecError if the error is the adapter's and not the engine's."""
@@ -41,9 +42,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         name = setup.engine.name
         lacks_packages = isinstance(error, ImportError) and not setup.engine.version
         hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
-        raise KvspecError(
-            f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}"
-        ) from error
+        raise KvspecError(f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}") from error
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
     if isinstance(plain := start(adapter, Config(), []), NotStarted):
         raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
@@ -53,7 +52,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         failures = [attempt for attempt in attempts if isinstance(attempt, NotStarted)]
         if len(failures) == len(attempts):
             lacking[feature] = failures[0].reason
-    return adapter, Ready(adapter.description, lacking)
+    return adapter, Ready(adapter.description, adapter.version, lacking)
 
 
 def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:

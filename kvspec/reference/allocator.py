@@ -4,7 +4,8 @@ from kvspec.reference.pool import NULL_BLOCK, Pool
 from kvspec.reference.prefix_cache import Tables
 from kvspec.reference.request import Chunk, Request
 from kvspec.reference.rules import Rules
-from kvspec.spec.arithmetic import BlockId, Blocks, blocks_for, state_column
+from kvspec.reference.sizing import has_room, slot_columns, state_columns
+from kvspec.spec.arithmetic import BlockId, Blocks
 from kvspec.spec.layout import GroupLayout, Layout
 
 
@@ -20,10 +21,10 @@ class Allocator:
         """Extends `tables` for a chunk, in all groups or in none. An admission takes its hits too."""
         hits = [block for table in tables for block in real_blocks(table)] if chunk.admitted else []
         missing = [
-            self._missing_columns(group, chunk, table)
-            for group, table in zip(self.layout.groups, tables, strict=True)
+            self._missing_columns(group, chunk, table) for group, table in zip(self.layout.groups, tables, strict=True)
         ]
-        if sum(map(len, missing)) + sum(block in self.pool.free for block in hits) > len(self.pool.free):
+        revived = sum(block in self.pool.free for block in hits)
+        if not has_room(sum(map(len, missing)), revived, len(self.pool.free)):
             return False
         for block in hits:
             self.pool.share(block)
@@ -55,12 +56,10 @@ class Allocator:
         request.tables = []
 
     def _missing_columns(self, group: GroupLayout, chunk: Chunk, table: list[BlockId]) -> range:
-        block, end = group.block_size, chunk.start + chunk.count
+        end = chunk.start + chunk.count
         if group.kind == "mamba":
-            # The step really ends earlier if drafts in flight are rejected, so those columns are needed too.
             unsure = sum(len(each.drafts) for each in (*chunk.request.in_flight, chunk))
-            first = max(len(table), state_column(end - unsure, block))
-            return range(first, state_column(end, block) + len(chunk.drafts) + 1)
-        if group.has_drafter:
-            end = min(end + self.layout.lookahead, self.layout.max_model_len)
-        return range(len(table), blocks_for(end, block))
+            first, stop = state_columns(group, end, unsure, len(chunk.drafts))
+            return range(max(len(table), first), stop)
+        ahead = self.rules.lookahead(self.layout, group, chunk.admitted)
+        return range(len(table), slot_columns(self.layout, group, end, ahead))

@@ -36,6 +36,7 @@ def layout_of(config: Config) -> Layout:
         max_model_len=config.max_model_len,
         token_budget=config.token_budget,
         max_running=config.max_running,
+        long_prefill_threshold=config.long_prefill_threshold,
         whole_prompts=not config.chunked_prefill,
         prefix_cache=config.prefix_cache,
         steps_in_flight=2 if config.async_steps else 1,
@@ -53,9 +54,15 @@ class Reference:
     def start(self, config: Config, trace: Trace) -> "ReferenceInstance":
         if config.engine_args:
             raise Unsupported("the reference takes no engine_args")
-        layout = layout_of(config)
-        if reason := self.rules.refusal(layout):
+        layout = self.rules.adjust(layout_of(config))
+        if reason := self.rules.limits_refusal(layout):
             raise Refused(reason)
+        pool, needed = (
+            config.pool if self.rules.validates_override else config.pool_blocks,
+            self.rules.least_pool(layout),
+        )
+        if pool < needed:
+            raise Refused(f"one request can need a pool of {needed} blocks, but there are {pool}")
         return ReferenceInstance(Scheduler(config, layout, self.rules), trace)
 
 
@@ -106,9 +113,7 @@ class ReferenceInstance:
         sampled = sequence.run(chunk.count, chunk.drafts)
         if sampled:
             # With steps overlapping, the next is planned before these drafts exist, so it books room for all.
-            request.drafts = (
-                [PLACEHOLDER] * layout.drafts if layout.steps_in_flight > 1 else sequence.proposal
-            )
+            request.drafts = [PLACEHOLDER] * layout.drafts if layout.steps_in_flight > 1 else sequence.proposal
         return sampled
 
     def _holdings(self) -> dict[str, BlocksByGroup]:

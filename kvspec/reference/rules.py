@@ -1,39 +1,17 @@
-"""The reference's decisions, each a pure function. A broken twin replaces one of them."""
+"""The reference's decisions, each a pure function. A twin or a profile replaces some of them."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
+from kvspec.reference import sizing
 from kvspec.reference.request import Rank
+from kvspec.reference.sizing import Ask
 from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens
-from kvspec.spec.chunks import aligned_chunk, chunk_size
+from kvspec.spec.chunks import chunk_size
 from kvspec.spec.fake_model import Text
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Ending
-
-
-def least_blocks(layout: Layout) -> Blocks:
-    """What one request needs to finish alone: a token a step, or its whole prompt if that is never split."""
-    length = layout.max_model_len
-    chunk = length if layout.whole_prompts else 1
-    return sum(
-        group.bound(
-            steps=1, chunk=chunk, drafts=0, lookahead=layout.lookahead * group.has_drafter, length=length
-        )
-        for group in layout.groups
-    )
-
-
-def refusal(layout: Layout) -> str | None:
-    """A config is refused only if some request of legal length could never finish."""
-    if layout.token_budget <= layout.draft_slots:
-        return "the drafter's share leaves no token budget"
-    if layout.whole_prompts and layout.token_budget - layout.draft_slots < layout.max_model_len - 1:
-        return "with chunked prefill off, the token budget must cover the longest prompt"
-    usable = layout.pool_blocks - len(layout.reserved)
-    if usable < least_blocks(layout):
-        return f"one request can need {least_blocks(layout)} blocks, but the pool has {usable} usable ones"
-    return None
 
 
 def order(rank: Rank, by_priority: bool) -> tuple[int, ...]:
@@ -51,9 +29,9 @@ def must_make_room(refused: bool, free: Blocks) -> bool:
     return refused
 
 
-def first_kept_column(group: GroupLayout, settled: Position) -> Column:
-    """Release what lies before the next read. Steps in flight don't count: their drafts may be rejected."""
-    return group.first_read(settled) // group.block_size
+def adjust(layout: Layout) -> Layout:
+    """The config is taken as it is."""
+    return layout
 
 
 def blocks_to_return(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:
@@ -70,21 +48,44 @@ def ending(asked: Add, token: int, length: Tokens, max_model_len: Tokens) -> End
     """Whether a request ends with `token`, which brings it to `length` tokens."""
     if token == asked.stop_token:
         return "stop"
-    return "length" if length >= min(asked.prompt_length + asked.max_tokens, max_model_len) else None
+    last = sizing.last_length(asked.prompt_length, asked.max_tokens, max_model_len)
+    return "length" if length >= last else None
 
 
 @dataclass(frozen=True)
 class Rules:
-    refusal: Callable[[Layout], str | None] = refusal
+    adjust: Callable[[Layout], Layout] = adjust
+    limits_refusal: Callable[[Layout], str | None] = sizing.limits_refusal
+    least_pool: Callable[[Layout], Blocks] = sizing.least_pool
+    least_chunk: Callable[[Layout], Tokens] = sizing.least_chunk
+    budget_left: Callable[[Layout, Tokens, int], Tokens] = sizing.budget_left
+    threshold: Callable[[Layout, bool], Tokens] = sizing.threshold
+    chunk_size: Callable[[Tokens, Position, Tokens, Tokens, Tokens], Tokens] = chunk_size
+    may_start: Callable[[Layout, Ask, Tokens], bool] = sizing.may_start
+    align: Callable[[Layout, Ask, Tokens], Tokens] = sizing.align
+    lookahead: Callable[[Layout, GroupLayout, bool], Tokens] = sizing.lookahead
+    first_kept_column: Callable[[GroupLayout, Position], Column] = sizing.first_kept_column
     order: Callable[[Rank, bool], tuple[object, ...]] = order
     victim: Callable[[Sequence[Rank], bool], Rank] = victim
     must_make_room: Callable[[bool, Blocks], bool] = must_make_room
-    chunk_size: Callable[[Tokens, Position, Tokens, Tokens, Tokens], Tokens] = chunk_size
-    aligned_chunk: Callable[[Position, Tokens, Tokens, Tokens], Tokens] = aligned_chunk
-    first_kept_column: Callable[[GroupLayout, Position], Column] = first_kept_column
     blocks_to_return: Callable[[Sequence[BlockId], bool], Sequence[BlockId]] = blocks_to_return
     cache_key: Callable[[Text, str, Position], Hashable] = cache_key
     ending: Callable[[Add, int, Tokens, Tokens], Ending | None] = ending
+    waits_when_alone: bool = True
+    """A request that is alone and refused waits for its step in flight, and does not preempt itself."""
+    validates_override: bool = True
+    """Start-up checks the pool that is in effect, not the memory on offer."""
+
+    def count(self, layout: Layout, ask: Ask) -> Tokens:
+        """The tokens that a request gets, if its blocks fit."""
+        budget = self.budget_left(layout, ask.tokens_taken, ask.requests_taken)
+        if ask.admitted and not self.may_start(layout, ask, budget):
+            return 0
+        limit = self.threshold(layout, ask.alone)
+        count = max(0, self.chunk_size(ask.wanted, ask.start, budget, limit, layout.max_model_len))
+        if layout.caches_states and not layout.whole_prompts:
+            return self.align(layout, ask, count)
+        return count
 
 
 SOUND = Rules()

@@ -7,6 +7,7 @@ from kvspec.reference.pool import Pool
 from kvspec.reference.prefix_cache import PrefixCache, Tables
 from kvspec.reference.request import Chunk, Request
 from kvspec.reference.rules import Rules
+from kvspec.reference.sizing import Ask
 from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.layout import Layout
@@ -68,9 +69,7 @@ class Scheduler:
         for token in sampled:
             request.text.extend([token])
             output.tokens.append(token)
-            output.ending = self.rules.ending(
-                request.asked, token, len(request.text), self.layout.max_model_len
-            )
+            output.ending = self.rules.ending(request.asked, token, len(request.text), self.layout.max_model_len)
             if output.ending:
                 break
         self.cache.publish(request, start, certain_end)
@@ -87,7 +86,7 @@ class Scheduler:
             fitted = self._fit(request, request.position, count, request.tables, plan)
             if not self.rules.must_make_room(not fitted, len(self.pool.free)):
                 return
-            if self.running == [request] and (fitted or request.in_flight):
+            if self.running == [request] and (fitted or (request.in_flight and self.rules.waits_when_alone)):
                 return  # Nobody else has blocks to give, but its own step in flight may release some.
             rank = self.rules.victim([each.rank for each in self.running], self.config.priority)
             self._preempt(next(each for each in self.running if each.rank == rank), plan)
@@ -101,26 +100,17 @@ class Scheduler:
         if self.config.reserve_full_prompt and crowded:
             return False
         start, tables = self.cache.longest_hit(request)
-        wanted = len(request.text) - start
-        count = self._count(request, start, wanted, plan)
-        if count < (wanted if self.layout.whole_prompts else 1) or not self._fit(
-            request, start, count, tables, plan
-        ):
+        count = self._count(request, start, len(request.text) - start, plan)
+        if not self._fit(request, start, count, tables, plan):
             return False
         request.settled, request.tables = start, tables
         return True
 
     def _count(self, request: Request, start: Position, wanted: Tokens, plan: Plan) -> Tokens:
-        layout = self.layout
-        budget = layout.token_budget - sum(chunk.count + layout.draft_slots for chunk in plan.chunks)
-        threshold = 0 if layout.whole_prompts else self.config.long_prefill_threshold
-        count = self.rules.chunk_size(
-            wanted, start, budget - layout.draft_slots, threshold, layout.max_model_len
-        )
-        caches_states = layout.prefix_cache and any(group.kind == "mamba" for group in layout.groups)
-        if count > 0 and caches_states and not layout.whole_prompts:
-            return self.rules.aligned_chunk(start, count, len(request.text), layout.block_size)
-        return count
+        alone = len(self.running) + len(self.waiting) == 1
+        taken = sum(chunk.count for chunk in plan.chunks)
+        ask = Ask(start, wanted, len(request.text), not request.tables, alone, taken, len(plan.chunks))
+        return self.rules.count(self.layout, ask)
 
     def _fit(self, request: Request, start: Position, count: Tokens, tables: Tables, plan: Plan) -> bool:
         """Adds a chunk to the plan if its blocks fit. A request that is alone settles for a shorter one."""
@@ -128,14 +118,13 @@ class Scheduler:
         alone = self.running in ([], [request]) and not request.in_flight
         while count > 0:
             drafts = request.drafts[: max(0, count - undrafted)]
-            chunk = Chunk(
-                request, start, count, drafts, samples=count >= undrafted, admitted=not request.tables
-            )
+            chunk = Chunk(request, start, count, drafts, samples=count >= undrafted, admitted=not request.tables)
             if self.allocator.allocate(chunk, tables):
                 plan.chunks.append(chunk)
                 return True
             plan.refused.append(request.name)
-            count = count // 2 if alone else 0
+            least = self.rules.least_chunk(self.layout)
+            count = max(least, count // 2) if alone and count > least else 0
         return False
 
     def _preempt(self, request: Request, plan: Plan) -> None:

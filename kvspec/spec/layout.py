@@ -41,16 +41,14 @@ class GroupLayout:
             return max(0, position - 1)
         return 0
 
-    def bound(
-        self, *, steps: int, chunk: Tokens, drafts: Tokens, lookahead: Tokens, length: Tokens
-    ) -> Blocks:
+    def bound(self, *, steps: int, chunk: Tokens, drafts: Tokens, lookahead: Tokens, length: Tokens) -> Blocks:
         """The most blocks that one request holds, with `steps` unsettled steps of at most `chunk` tokens."""
         whole = blocks_for(length, self.block_size)
         ahead = steps * chunk + lookahead
         if self.kind == "window":
             return min(whole, window_bound(self.span, ahead, self.block_size))
         if self.kind == "chunked-local":
-            offset = self.block_size - gcd(self.span, self.block_size)
+            offset = self.block_size - gcd(self.span, self.block_size) if self.span % self.block_size else 0
             return min(whole, chunk_bound(self.span, offset, ahead, self.block_size))
         if self.kind == "mamba":
             return min(whole + drafts, state_bound(steps, drafts, self.block_size))
@@ -67,6 +65,7 @@ class Layout:
     max_model_len: Tokens
     token_budget: Tokens
     max_running: int
+    long_prefill_threshold: Tokens
     whole_prompts: bool
     """A prompt is never split across steps."""
     prefix_cache: bool
@@ -79,6 +78,10 @@ class Layout:
     flag_names: dict[str, str] = field(default_factory=dict)
     """The engine's own name for each knob of Config."""
     not_checked: tuple[str, ...] = ()
+
+    @property
+    def caches_states(self) -> bool:
+        return self.prefix_cache and any(group.kind == "mamba" for group in self.groups)
 
     def quote(self, knob: str) -> str:
         """A limit with its value, as the engine's users know it."""

@@ -24,6 +24,12 @@ from kvspec.spec.trace import (
     Trace,
 )
 
+Disown = Callable[[BaseException], None]
+
+
+def _never(error: BaseException) -> None:
+    pass
+
 
 def run_scenario(engine: Engine, scenario: Scenario) -> Outcome:
     trace: Trace = []
@@ -60,12 +66,18 @@ class Player:
         self.seen: set[str] = set()
         self.open: set[str] = set()
 
-    def play(self, scenario: Scenario, disown: Callable[[BaseException], None] = lambda error: None) -> None:
-        """What the engine raises ends the trace as a crash, unless `disown` raises in turn."""
-        try:
+    def play(self, scenario: Scenario, disown: Disown = _never) -> None:
+        def everything() -> None:
             for event in scenario.events:
                 self.apply(event)
             self.drain(Drain(scenario.tokens))
+
+        self.attempt(everything, disown)
+
+    def attempt(self, action: Callable[[], None], disown: Disown = _never) -> None:
+        """What the engine raises ends the trace as a crash, unless `disown` raises in turn."""
+        try:
+            action()
         except (Exception, SystemExit) as error:
             disown(error)
             self.trace.append(crash_of(error))

@@ -65,9 +65,7 @@ class Scheduled:
     copies: list[tuple[BlockId, BlockId]] = field(default_factory=list)
 
 
-def changed_holdings(
-    before: dict[str, BlocksByGroup], now: dict[str, BlocksByGroup]
-) -> dict[str, BlocksByGroup]:
+def changed_holdings(before: dict[str, BlocksByGroup], now: dict[str, BlocksByGroup]) -> dict[str, BlocksByGroup]:
     return {name: now.get(name, ()) for name in (*before, *now) if before.get(name) != now.get(name)}
 
 

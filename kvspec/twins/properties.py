@@ -6,16 +6,17 @@ from dataclasses import replace
 from kvspec.reference import rules
 from kvspec.reference.request import Rank
 from kvspec.reference.rules import SOUND, Rules
+from kvspec.reference.sizing import Ask, first_kept_column
 from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, round_down
 from kvspec.spec.chunks import chunk_size
 from kvspec.spec.fake_model import Text
-from kvspec.spec.layout import GroupLayout
+from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Ending
 
 
-def round_chunks_down(start: Position, count: Tokens, known: Tokens, block: Tokens) -> Tokens:
-    return count if start + count >= known else round_down(count, block)
+def round_chunks_down(layout: Layout, ask: Ask, count: Tokens) -> Tokens:
+    return count if ask.start + count >= ask.known else round_down(count, layout.block_size)
 
 
 def preempt_the_longest_running(running: Sequence[Rank], by_priority: bool) -> Rank:
@@ -27,7 +28,7 @@ def release_nothing(group: GroupLayout, settled: Position) -> Column:
 
 
 def release_a_token_early(group: GroupLayout, settled: Position) -> Column:
-    return rules.first_kept_column(group, settled + 1)
+    return first_kept_column(group, settled + 1)
 
 
 def leave_out_the_last_token(text: Text, salt: str, end: Position) -> Hashable:
@@ -38,9 +39,7 @@ def leak_on_abort(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:
     return held[:-1] if aborted else held
 
 
-def overrun_the_budget(
-    wanted: Tokens, start: Position, budget: Tokens, threshold: Tokens, length: Tokens
-) -> Tokens:
+def overrun_the_budget(wanted: Tokens, start: Position, budget: Tokens, threshold: Tokens, length: Tokens) -> Tokens:
     return chunk_size(wanted, start, budget + 1, threshold, length)
 
 
@@ -61,7 +60,7 @@ def break_ties_by_object(rank: Rank, by_priority: bool) -> tuple[object, ...]:
 
 
 TWINS: dict[str, Rules] = {
-    "progress": replace(SOUND, aligned_chunk=round_chunks_down),
+    "progress": replace(SOUND, align=round_chunks_down),
     "completion": replace(SOUND, victim=preempt_the_longest_running),
     "window-bound": replace(SOUND, first_kept_column=release_nothing),
     "kv-content": replace(SOUND, cache_key=leave_out_the_last_token),

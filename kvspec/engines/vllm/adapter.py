@@ -25,6 +25,7 @@ from kvspec.spec.trace import Trace
 class Adapter:
     def __init__(self, engine: EngineName) -> None:
         self.engine = engine
+        self.version = vllm.__version__.partition("+")[0]
         self.description = f"vLLM {vllm.__version__}"
         if engine.adapter:
             _override_hooks(engine.adapter)
@@ -82,9 +83,7 @@ def _require_class(name: str) -> None:
     try:
         found = resolve_name(name)
     except Exception as error:
-        raise KvspecError(
-            f"scheduler={name}: {type(error).__name__}: {error} (path=DIR adds a folder)"
-        ) from error
+        raise KvspecError(f"scheduler={name}: {type(error).__name__}: {error} (path=DIR adds a folder)") from error
     if not inspect.isclass(found) or ":" in name:
         raise KvspecError(f"scheduler={name} must name a class, as in package.module.Class")
 
@@ -102,7 +101,5 @@ def _override_hooks(file: Path) -> None:
 
 
 def _public_functions(names: dict[str, object], module: str) -> list[str]:
-    functions = (
-        name for name, value in names.items() if inspect.isfunction(value) and value.__module__ == module
-    )
+    functions = (name for name, value in names.items() if inspect.isfunction(value) and value.__module__ == module)
     return [name for name in functions if not name.startswith("_")]

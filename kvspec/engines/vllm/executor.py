@@ -29,19 +29,12 @@ class Executor:
     def __init__(self, config: Config, vllm_config: Any, run: Callable[[Any], tuple[Tokens, Tokens]]) -> None:
         """`run` takes a step, and returns each request's sampled tokens and proposed drafts."""
         self.config, self.vllm_config, self.run = config, vllm_config, run
-        self.max_concurrent_batches = (
-            2 if getattr(vllm_config.scheduler_config, "async_scheduling", False) else 1
-        )
+        self.max_concurrent_batches = 2 if getattr(vllm_config.scheduler_config, "async_scheduling", False) else 1
         self.output: Any = None
         self.proposals: Tokens = {}
 
     def get_kv_cache_specs(self) -> list[dict[str, Any]]:
-        return [
-            {
-                name: hooks.layer_cache(layer, self.vllm_config)
-                for name, layer in layers_of(self.config).items()
-            }
-        ]
+        return [{name: hooks.layer_cache(layer, self.vllm_config) for name, layer in layers_of(self.config).items()}]
 
     get_kv_cache_layer_configs = get_kv_cache_specs
 

@@ -89,20 +89,12 @@ def layer_cache(layer: Layer, config: Any) -> Any:
         raise Unsupported(f"this vLLM has no {layer.group.kind} cache")
     policy = {span_key: layer.group.span} if span_key else {}
     block = config.cache_config.block_size
-    shape = {
-        "block_size": block,
-        "num_kv_heads": 1,
-        "head_size": HEAD_SIZE,
-        "dtype": torch.bfloat16,
-        "use_mla": False,
-    }
+    shape = {"block_size": block, "num_kv_heads": 1, "head_size": HEAD_SIZE, "dtype": torch.bfloat16, "use_mla": False}
     if not hasattr(specs, "KVCacheLayerConfig"):
         return _construct(getattr(specs, f"{name}Spec"), **shape, **policy)
     policy_of_manager = getattr(managers, f"{name}Manager").config(**policy)
     spec = _construct(specs.AttentionSpec, **shape)
-    return _construct(
-        specs.KVCacheLayerConfig, manager_config=policy_of_manager, spec=spec, is_draft=layer.is_drafter
-    )
+    return _construct(specs.KVCacheLayerConfig, manager_config=policy_of_manager, spec=spec, is_draft=layer.is_drafter)
 
 
 def _state_cache(config: Any) -> Any:
@@ -112,9 +104,7 @@ def _state_cache(config: Any) -> Any:
     if cache.enable_prefix_caching and not by_manager and getattr(cache, "mamba_cache_mode", None) != "align":
         raise Unsupported("of vLLM's ways to cache Mamba states, only the mode 'align' is driven")
     # A real worker settles this once it knows its attention backend.
-    cache.mamba_block_size = (
-        cache.block_size if cache.enable_prefix_caching else config.model_config.max_model_len
-    )
+    cache.mamba_block_size = cache.block_size if cache.enable_prefix_caching else config.model_config.max_model_len
     spec = _construct(
         specs.MambaSpec,
         block_size=cache.mamba_block_size,
@@ -239,9 +229,7 @@ def request_updates(step: Any) -> Iterator[RequestUpdate]:
         name in columns.get("resumed_req_ids", ()) for name in cached.req_ids
     ]
     sent = map(columns["all_token_ids"].get, cached.req_ids) if "all_token_ids" in columns else repeat(None)
-    yield from map(
-        RequestUpdate, cached.req_ids, resumed, cached.num_computed_tokens, cached.new_block_ids, sent
-    )
+    yield from map(RequestUpdate, cached.req_ids, resumed, cached.num_computed_tokens, cached.new_block_ids, sent)
 
 
 def token_counts(step: Any) -> dict[str, Tokens]:

@@ -31,9 +31,7 @@ OLDER_TRANSFORMERS = {
 }
 
 # Only Python files are unpacked, so a Linux wheel serves on any machine.
-WHEEL_PLATFORMS = [
-    f"manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))
-]
+WHEEL_PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))]
 
 
 @dataclass(frozen=True)
@@ -59,9 +57,7 @@ def install(version: str, python: str, progress: Progress) -> Installation:
     code = store.ensure(f"vllm@{release}", lambda folder: _unpack(release, folder, progress), progress)
     if python:
         return Installation(Path(python), (code,))
-    environment = store.ensure(
-        _environment_name(), lambda folder: _build_environment(folder, progress), progress
-    )
+    environment = store.ensure(_environment_name(), lambda folder: _build_environment(folder, progress), progress)
     interpreter = environment / "bin" / "python"
     pins = next((pins for before, pins in OLDER_TRANSFORMERS.items() if release < before), None)
     if pins is None:
@@ -71,9 +67,7 @@ def install(version: str, python: str, progress: Progress) -> Installation:
         arguments = ["install", "--no-deps", "--no-compile", "--target", str(folder), *pins]
         pip(arguments, f"install {pins[0]}", lambda line: progress(line, None), interpreter)
 
-    overlay = store.ensure(
-        f"{pins[0].replace('==', '-')}-{sys.implementation.cache_tag}", build_overlay, progress
-    )
+    overlay = store.ensure(f"{pins[0].replace('==', '-')}-{sys.implementation.cache_tag}", build_overlay, progress)
     return Installation(interpreter, (code, overlay))
 
 
@@ -86,14 +80,7 @@ def _unpack(release: Version, folder: Path, progress: Progress) -> None:
     doing = f"downloading vLLM {release}"
     progress(doing, None)
     with TemporaryDirectory(dir=folder) as downloads:
-        arguments = [
-            "download",
-            "--no-deps",
-            "--only-binary=:all:",
-            "--ignore-requires-python",
-            "--dest",
-            downloads,
-        ]
+        arguments = ["download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--dest", downloads]
         arguments += [*(f"--platform={name}" for name in WHEEL_PLATFORMS), f"vllm=={release}"]
         pip(arguments, f"get vLLM {release}", lambda line: progress(f"{doing}: {line}", None))
         try:
@@ -123,11 +110,7 @@ def _build_environment(folder: Path, progress: Progress) -> None:
         add([f"{TORCH}+cpu"], "torch for the CPU", 0)
     except PipFailed:
         try:
-            add(
-                [f"{TORCH}+cpu", "--extra-index-url", TORCH_CPU_INDEX, "--retries=1"],
-                "torch for the CPU",
-                0.1,
-            )
+            add([f"{TORCH}+cpu", "--extra-index-url", TORCH_CPU_INDEX, "--retries=1"], "torch for the CPU", 0.1)
         except PipFailed:
             add([TORCH], "the default torch, as no CPU build was found (several GB on Linux)", 0.2)
     add(["--requirement", str(PACKAGES)], "vLLM's dependencies", 0.4)

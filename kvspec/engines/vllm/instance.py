@@ -10,16 +10,7 @@ from kvspec.engines.vllm.runner import Runner
 from kvspec.spec.config import Config
 from kvspec.spec.fake_model import text_of
 from kvspec.spec.scenario import Add
-from kvspec.spec.trace import (
-    Audit,
-    BlocksByGroup,
-    Ending,
-    Output,
-    Scheduled,
-    Settled,
-    Trace,
-    changed_holdings,
-)
+from kvspec.spec.trace import Audit, BlocksByGroup, Ending, Output, Scheduled, Settled, Trace, changed_holdings
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length"}
 
@@ -59,9 +50,7 @@ class VllmInstance:
             outputs = []
 
     def audit(self) -> Audit:
-        return Audit(
-            self._holdings(), [block.block_id for block in hooks.free_blocks(hooks.block_pool(self.core))]
-        )
+        return Audit(self._holdings(), [block.block_id for block in hooks.free_blocks(hooks.block_pool(self.core))])
 
     def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""
@@ -76,9 +65,7 @@ class VllmInstance:
                 refused=self.refused.copy(),
                 released=hooks.released_requests(step),
                 zeroed=list(getattr(step, "new_block_ids_to_zero", None) or ()),
-                copies=[
-                    (source, target) for source, target in getattr(step, "kv_cache_block_copies", None) or ()
-                ],
+                copies=[(source, target) for source, target in getattr(step, "kv_cache_block_copies", None) or ()],
             )
         )
         self.refused.clear()
@@ -98,8 +85,7 @@ class VllmInstance:
         names = dict.fromkeys(name for table in tables for name, blocks in table.items() if blocks)
         return {
             name: tuple(
-                tuple([block.block_id for block in table.get(name, ()) if block.block_id != null])
-                for table in tables
+                tuple([block.block_id for block in table.get(name, ()) if block.block_id != null]) for table in tables
             )
             for name in names
         }

@@ -16,12 +16,7 @@ from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout, Policy
 
 _STOCK_SCHEDULERS = ("vllm.v1.core.sched.scheduler", "vllm.v1.core.sched.async_scheduler")
-_KNOWN_MANAGERS = {
-    "FullAttentionManager",
-    "SlidingWindowManager",
-    "ChunkedLocalAttentionManager",
-    "MambaManager",
-}
+_KNOWN_MANAGERS = {"FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager", "MambaManager"}
 _FIELDS_READ = {
     "scheduled_new_reqs",
     "scheduled_cached_reqs",
@@ -49,9 +44,7 @@ _SETTINGS_DRIVEN = {
 def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
     for knob, value in hooks.switches(core).items():
         if value != getattr(config, knob):
-            raise Unsupported(
-                f"this engine runs with {FLAG_NAMES[knob]} {'on' if value else 'off'} regardless"
-            )
+            raise Unsupported(f"this engine runs with {FLAG_NAMES[knob]} {'on' if value else 'off'} regardless")
     settings, pool, layers = core.vllm_config, hooks.block_pool(core), layers_of(config)
     if config.pool_override not in (0, pool.num_gpu_blocks):
         raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
@@ -73,6 +66,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         max_model_len=settings.model_config.max_model_len,
         token_budget=settings.scheduler_config.max_num_batched_tokens,
         max_running=settings.scheduler_config.max_num_seqs,
+        long_prefill_threshold=settings.scheduler_config.long_prefill_token_threshold,
         # vLLM cuts a prompt at its last block edge to cache a Mamba state, whatever the flag says.
         whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
         prefix_cache=config.prefix_cache,

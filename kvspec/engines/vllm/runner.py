@@ -39,9 +39,7 @@ class Runner:
         if update is None or not tokens or name not in self.scripts:
             return Work(name, 0, count, described=False), []
         if update.admitted or sequence is None:
-            sequence = self.sequences[name] = Sequence(
-                self.scripts[name], tokens, update.computed, self.layout
-            )
+            sequence = self.sequences[name] = Sequence(self.scripts[name], tokens, update.computed, self.layout)
         sampled = sequence.run(count, drafts)
         new_blocks = tuple(map(tuple, update.new_blocks or ()))
         work = Work(name, update.computed, count, len(drafts), len(sampled[1:]), update.admitted, new_blocks)
