@@ -1,0 +1,1 @@
+"""Runs plain Python functions of integers on Z3."""
