@@ -13,20 +13,14 @@ from kvspec.spec.finding import Finding
 
 FAULTS = {
     "vllm@0.16.0": {
-        "mamba-rounding": lambda key, needs: (
-            key == "progress:zero-tokens" and needs == {"mamba", "prefix-cache"}
-        ),
+        "mamba-rounding": lambda key, needs: key == "progress:zero-tokens" and needs == {"mamba", "prefix-cache"},
         "null-block": lambda key, needs: (
             key.startswith(("progress:never-fits", "completion")) and needs <= {"preemption", "threshold"}
         ),
     },
     "vllm@0.35.0": {
-        "mamba-draft-share": lambda key, needs: (
-            key == "progress:zero-tokens" and {"mamba", "draft-slots"} <= needs
-        ),
-        "padding-threshold": lambda key, needs: (
-            key.startswith("no-crash") and {"spec-decode", "threshold"} <= needs
-        ),
+        "mamba-draft-share": lambda key, needs: key == "progress:zero-tokens" and {"mamba", "draft-slots"} <= needs,
+        "padding-threshold": lambda key, needs: key.startswith("no-crash") and {"spec-decode", "threshold"} <= needs,
     },
 }
 

@@ -5,9 +5,9 @@ import re
 import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from kvspec.files.validation import first_problem
+from kvspec.files.validation import read_file
 from kvspec.spec.errors import KvspecError
 
 
@@ -22,21 +22,25 @@ class Settings(BaseModel):
     out: str | None = None
 
 
+class _Tools(BaseModel):
+    kvspec: Settings = Settings()
+
+
+class _Project(BaseModel):
+    tool: _Tools = _Tools()
+
+
+def _parse(content: bytes) -> Settings:
+    return _Project.model_validate(tomllib.loads(content.decode("utf-8-sig"))).tool.kvspec
+
+
 def load_settings(start: Path) -> Settings:
     """Paths in the table are relative to its file. They come back relative to the current folder."""
     files = (folder / "pyproject.toml" for folder in (start, *start.parents))
     path = next((file for file in files if file.is_file()), None)
     if path is None:
         return Settings()
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("kvspec", {})
-        settings = Settings.model_validate(table)
-    except ValidationError as error:
-        raise KvspecError(f"{path}: [tool.kvspec] {first_problem(error)}") from None
-    except UnicodeDecodeError:
-        raise KvspecError(f"{path}: not UTF-8 text") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise KvspecError(f"{path}: {error}") from None
+    settings = read_file(path, _parse)
     if settings.time and settings.scenarios:
         raise KvspecError(f"{path}: [tool.kvspec] sets both time and scenarios")
 

@@ -1,18 +1,54 @@
-"""Says in one line what is wrong with a file, and where."""
+"""Reads a user's file, or says in one line what is wrong with it, and where."""
+
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
-_PLAINER = {
-    "unexpected_keyword_argument": "unknown key",
-    "extra_forbidden": "unknown key",
-    "missing": "missing",
-}
+from kvspec.spec.errors import KvspecError
+
+MAX_BYTES = 4 * 2**20
+
+_PLAINER = {"unexpected_keyword_argument": "unknown key", "extra_forbidden": "unknown key", "missing": "missing"}
+
+T = TypeVar("T")
+
+
+def read_file(path: Path | str, parse: Callable[[bytes], T]) -> T:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"the file may have at most {MAX_BYTES // 2**20} MiB")
+        return parse(content)
+    except OSError as error:
+        problem = error.strerror
+    except ValidationError as error:
+        problem = first_problem(error)
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON: {error}"
+    except tomllib.TOMLDecodeError as error:
+        problem = f"not valid TOML: {error}"
+    except UnicodeDecodeError:
+        problem = "not UTF-8 text"
+    except RecursionError:
+        problem = "nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    raise KvspecError(f"{path}: {problem}")
+
+
+def require_known_format(data: object, newest: int) -> None:
+    if isinstance(data, dict) and isinstance(version := data.get("format"), int) and version > newest:
+        raise ValueError(f"format {version} needs a newer kvspec; this one reads format {newest}")
 
 
 def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(
-        "."
-    )
+    # A misspelt key also shows as a missing one, and the misspelling is the better hint.
+    problem = min(error.errors(), key=lambda each: _PLAINER.get(each["type"]) != "unknown key")
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
     message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     return f"{place}: {message}" if place else message

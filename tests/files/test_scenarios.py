@@ -4,7 +4,8 @@ from dataclasses import fields
 import pytest
 from support import add, scenario
 
-from kvspec.files.scenarios import MAX_BYTES, load_scenario, scenario_text
+from kvspec.files.scenarios import load_scenario, scenario_text
+from kvspec.files.validation import MAX_BYTES
 from kvspec.search.walker import Walker
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError

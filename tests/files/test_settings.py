@@ -9,9 +9,7 @@ from kvspec.spec.errors import KvspecError
 
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path, monkeypatch):
     (tmp_path / "src").mkdir()
-    (tmp_path / "pyproject.toml").write_text(
-        '\ufeff[tool.kvspec]\r\nengine = "vllm,path=src"\r\nout = "found"\r\n'
-    )
+    (tmp_path / "pyproject.toml").write_text('\ufeff[tool.kvspec]\r\nengine = "vllm,path=src"\r\nout = "found"\r\n')
     monkeypatch.chdir(tmp_path / "src")
     settings = load_settings(Path.cwd())
     assert [path.resolve() for path in parse_engine(settings.engine).paths] == [tmp_path / "src"]

@@ -1,0 +1,20 @@
+"""How fast, and in how much memory, is a model explored? Usage: explorer.py MODEL"""
+
+import sys
+
+from kvspec.explorer.walk import Limits, peak_megabytes
+from kvspec.report.text import verdict_line
+from kvspec.search.backends import reference_target
+from kvspec.search.exploring import explore_model, find_model
+from kvspec.search.summary import Summary
+
+
+def show(doing: str, done: float | None) -> None:
+    print(f"\r{doing}", end="", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    summary = Summary("reference")
+    explore_model(find_model(sys.argv[1]), reference_target("reference"), Limits(), summary, progress=show)
+    print(f"\n{verdict_line(summary)}")
+    print(f"{summary.counts['states'] / summary.seconds:,.0f} states a second, {peak_megabytes():,} MB at the peak")

@@ -1,0 +1,1 @@
+"""Visits every state that a finite model can reach."""

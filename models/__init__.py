@@ -1,0 +1,1 @@
+"""Finite models for `kvspec explore`, one TOML file each."""
