@@ -1,7 +1,7 @@
 """The tests that `pytest --stateful` adds: a Hypothesis state machine for each set of features."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -53,7 +53,7 @@ class Stateful:
         self.resources = ExitStack()
         self.opened: Target | KvspecError | None = None
         config.add_cleanup(self.resources.close)
-        config.addinivalue_line("markers", "kvspec: a state machine that kvspec runs on an engine")
+        config.addinivalue_line("markers", "kvspec: a test that kvspec adds under --stateful")
 
     def target(self) -> Target:
         if self.opened is None:
@@ -75,9 +75,7 @@ class Stateful:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Properties of a report reach this process from xdist's workers too.
-        self.not_checked |= {
-            str(value): None for name, value in report.user_properties if name == "not checked"
-        }
+        self.not_checked |= {str(value): None for name, value in report.user_properties if name == "not checked"}
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for gap in self.not_checked:
@@ -96,18 +94,21 @@ class Machines(pytest.Collector):
                 yield self._test("+".join(required) or "plain", frozenset(required), frozenset())
         if len(features) > 2:
             yield self._test("mixed", frozenset(), self.plugin.features)
+        if self.plugin.engine == "reference":
+            from kvspec.pytest_proofs import checks
+
+            yield from (CheckTest.from_parent(self, name=name, check=check) for name, check in checks())
 
     def _test(self, label: str, required: Features, optional: Features) -> pytest.Item:
         name = f"contract[{self.plugin.engine}-{label}]"
-        return MachineTest.from_parent(
-            self, name=name, plugin=self.plugin, required=required, optional=optional
-        )
+        return MachineTest.from_parent(self, name=name, plugin=self.plugin, required=required, optional=optional)
 
 
-class MachineTest(pytest.Item):
-    def __init__(self, *, plugin: Stateful, required: Features, optional: Features, **arguments: Any) -> None:
+class CheckTest(pytest.Item):
+    def __init__(self, *, check: Callable[[], str | None], **arguments: Any) -> None:
+        """`check` returns what is wrong, if anything."""
         super().__init__(**arguments)
-        self.plugin, self.required, self.optional = plugin, required, optional
+        self.check = check
         self.add_marker("kvspec")
 
     def reportinfo(self) -> tuple[Path, None, str]:
@@ -115,11 +116,17 @@ class MachineTest(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            problem = self._problem(self.plugin.target())
+            problem = self.check()
         except KvspecError as error:
             problem = f"kvspec: {error}"
         if problem:
             pytest.fail(problem, pytrace=False)
+
+
+class MachineTest(CheckTest):
+    def __init__(self, *, plugin: Stateful, required: Features, optional: Features, **arguments: Any) -> None:
+        super().__init__(check=lambda: self._problem(plugin.target()), **arguments)
+        self.plugin, self.required, self.optional = plugin, required, optional
 
     def _problem(self, target: Target) -> str | None:
         for feature in sorted(self.required.intersection(target.lacking)):
@@ -142,9 +149,7 @@ class MachineTest(pytest.Item):
 
         try:
             optional = self.optional.difference(target.lacking)
-            run_state_machine_as_test(
-                machine(self.name, self.required, optional, check), settings=self._settings()
-            )
+            run_state_machine_as_test(machine(self.name, self.required, optional, check), settings=self._settings())
         except (AssertionError, hypothesis.errors.Flaky):
             if not failures:
                 raise

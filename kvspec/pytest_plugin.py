@@ -7,9 +7,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kvspec")
     group.addoption("--stateful", action="store_true", help="also run kvspec's state machines on an engine")
     group.addoption("--stateful-only", action="store_true", help="run them, and collect no other tests")
-    group.addoption(
-        "--kvspec-engine", metavar="ENGINE", help="the engine to check, such as vllm or vllm@0.16.0"
-    )
+    group.addoption("--kvspec-engine", metavar="ENGINE", help="the engine to check, such as vllm or vllm@0.16.0")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -28,13 +28,25 @@ def test_without_the_option_no_test_is_added(project):
 
 
 def test_each_feature_set_is_a_test_with_the_engine_in_its_id(project):
-    project.runpytest_subprocess("--stateful", "-n2", "--junitxml=r.xml").assert_outcomes(passed=39)
+    project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or own", "--junitxml=r.xml").assert_outcomes(
+        passed=39
+    )
     (suite,) = JUnitXml.fromfile(str(project.path / "r.xml"))
     assert {"contract[reference-prefix-cache+mamba]", "test_own"} <= {case.name for case in suite}
 
 
 def test_tests_are_selected_as_usual(project):
-    project.runpytest_subprocess("--stateful-only", "-k", "mamba").assert_outcomes(passed=8, deselected=30)
+    project.runpytest_subprocess("--stateful-only", "-k", "contract and mamba").assert_outcomes(passed=8)
+
+
+def test_theorems_and_models_run_on_the_reference_only(project):
+    def collected(engine):
+        return project.runpytest_subprocess("--stateful-only", "--co", "-q", "--kvspec-engine", engine).stdout.str()
+
+    on_reference = collected("reference")
+    assert "theorem[lone_request_gets_a_token]" in on_reference
+    assert "model[priority-vllm-0.18.0]" in on_reference
+    assert "theorem" not in collected("vllm")
 
 
 def test_with_no_engine_named_it_is_a_usage_error(pytester):
@@ -49,13 +61,11 @@ def test_an_engine_that_cannot_start_is_no_pass(project):
 
 
 def test_a_failure_prints_the_finding_and_comes_back_from_the_database(project):
-    arguments = ("--stateful-only", "-k", "window", "-x")
+    arguments = ("--stateful-only", "-k", "contract and window", "-x")
     project.makeconftest(FEW_EXAMPLES.format(100) + BROKEN)
     result = project.runpytest_subprocess(*arguments)
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(
-        ["kv-lifetime:not-held:window [[]window*", "*replay  kvspec replay *.json reference"]
-    )
+    result.stdout.fnmatch_lines(["kv-lifetime:not-held:window [[]window*", "*replay  kvspec replay *.json reference"])
     only_stored = FEW_EXAMPLES.replace("max_examples={}", 'phases=["reuse"]')
     project.makeconftest(only_stored + BROKEN)
     project.runpytest_subprocess(*arguments).stdout.fnmatch_lines(["kv-lifetime:not-held:window*"])

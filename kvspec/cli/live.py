@@ -21,9 +21,7 @@ def live_progress() -> Iterator[store.Progress]:
         yield _Lines()
         return
     text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
-    with Progress(
-        BarColumn(24), TimeElapsedColumn(), text, console=console, transient=True, expand=True
-    ) as bar:
+    with Progress(BarColumn(24), TimeElapsedColumn(), text, console=console, transient=True, expand=True) as bar:
         # A rich task cannot go back to having no total, so one of two is shown.
         measured, unmeasured = bar.add_task("", total=1.001, visible=False), bar.add_task("", total=None)
 

@@ -24,9 +24,7 @@ app.add_typer(engines, name="engines")
 
 Engine = Annotated[
     str | None,
-    typer.Argument(
-        help="reference (the default), vllm or vllm@VERSION; then ,scheduler= ,path= ,python= ,adapter="
-    ),
+    typer.Argument(help="reference (the default), vllm or vllm@VERSION; then ,scheduler= ,path= ,python= ,adapter="),
 ]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
@@ -45,16 +43,10 @@ def _errors_as_messages() -> Iterator[None]:
 @app.command()
 def check(
     engine: Engine = None,
-    time: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")
-    ] = None,
-    scenarios: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")
-    ] = None,
+    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")] = None,
+    scenarios: Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Random by default.")] = None,
-    features: Annotated[
-        str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")
-    ] = None,
+    features: Annotated[str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")] = None,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -81,6 +73,52 @@ def replay(
 
     with _errors_as_messages():
         raise typer.Exit(judging.replay(scenario, engine, Outputs(json, junit, out)))
+
+
+@app.command()
+def prove(
+    names: Annotated[list[str] | None, typer.Argument(help="Theorems or topics; all by default.")] = None,
+    engine: Annotated[
+        str | None,
+        typer.Option("--engine", metavar="ENGINE", help="Reason from this release's rules, and replay on it."),
+    ] = None,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each theorem; 60 by default.")] = None,
+    smtlib: Annotated[Path | None, typer.Option(metavar="DIR", help="Export each proof as SMT-LIB.")] = None,
+    only_list: Annotated[bool, typer.Option("--list", help="List the topics and theorems.")] = False,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+) -> None:
+    """Prove the spec's theorems with Z3, for all sizes."""
+    from kvspec.cli import proving
+    from kvspec.cli.outputs import Outputs
+
+    if only_list:
+        proving.list_theorems()
+        return
+    with _errors_as_messages():
+        raise typer.Exit(proving.prove(names or [], engine, timeout, smtlib, Outputs(json, junit, out)))
+
+
+@app.command()
+def explore(
+    model: Annotated[str, typer.Argument(help="A model file, or the name of a shipped one such as priority.")],
+    engine: Engine = None,
+    max_states: Annotated[int, typer.Option(min=1, metavar="N", help="Stop past this many states.")] = 2_000_000,
+    max_memory: Annotated[int, typer.Option(min=1, metavar="MB", help="Stop past this much memory.")] = 2000,
+    graph: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the graph for Graphviz.")] = None,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+) -> None:
+    """Visit every state of a finite model, in every order of events."""
+    from kvspec.cli import exploring
+    from kvspec.cli.outputs import Outputs
+    from kvspec.explorer.walk import Limits
+
+    with _errors_as_messages():
+        limits = Limits(max_states, max_memory)
+        raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out)))
 
 
 @engines.callback(invoke_without_command=True)

@@ -1,7 +1,7 @@
 """Where a run's results go."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
@@ -9,11 +9,12 @@ from rich.console import Console
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
 from kvspec.report.saved import Saved
+from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, verdict_line
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 
-_COLOURS = {"holds": "green", "violated": "red"}
+_COLOURS = {"holds": "green", "proved": "green", "violated": "red", "refuted": "red"}
 
 
 @dataclass(frozen=True)
@@ -21,40 +22,43 @@ class Outputs:
     json: Path | None
     junit: Path | None
     folder: Path | None
+    more: dict[Path, str] = field(default_factory=dict)
+    """Further files, with their text."""
 
     def require_writable(self, *inputs: Path) -> None:
         """Checked first, so that a long search is not lost to a mistyped path."""
-        files = [file for file in (self.json, self.junit) if file]
+        files = [file for file in (self.json, self.junit, *self.more) if file]
         if len({file.resolve() for file in (*files, *inputs)}) < len(files) + len(inputs):
             raise KvspecError("each report needs a file of its own")
         for path in filter(None, (*files, self.folder)):
             existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
             needs_folder = existing != path or path not in files
             if existing.is_dir() != needs_folder:
-                raise KvspecError(
-                    f"cannot write {path}: {existing} is {'not ' if needs_folder else ''}a folder"
-                )
+                raise KvspecError(f"cannot write {path}: {existing} is {'not ' if needs_folder else ''}a folder")
             if not os.access(existing, os.W_OK):
                 raise KvspecError(f"cannot write {path}: permission denied")
 
     def write(self, summary: Summary, findings: list[Saved]) -> None:
-        for path, report in ((self.json, json_report), (self.junit, junit_report)):
-            if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(report(summary, findings), encoding="utf-8")
+        formats = ((self.json, json_report), (self.junit, junit_report))
+        reports = {path: report(summary, findings) for path, report in formats if path}
+        for path, text in (reports | self.more).items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
 
 
 def show(summary: Summary, findings: list[Saved]) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    for statement in summary.statements:
+        heading, _, body = statement_text(statement).partition("\n")
+        console.print(heading, style=f"bold {_COLOURS.get(statement.verdict, 'yellow')}")
+        console.print(body, end="\n\n")
     for saved in findings:
         heading, _, body = finding_text(saved).partition("\n")
         console.print(heading, style="bold red")
         console.print(body, end="\n\n")
     if summary.situations:
         console.print(
-            "reached:",
-            ", ".join(f"{name} {n:,}" for name, n in sorted(summary.situations.items())),
-            style="dim",
+            "reached:", ", ".join(f"{name} {n:,}" for name, n in sorted(summary.situations.items())), style="dim"
         )
     for note in notes(summary):
         console.print(note, style="dim")

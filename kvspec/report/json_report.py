@@ -32,9 +32,23 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
             "scenarios": summary.scenarios,
             "steps": summary.steps,
             "seconds": round(summary.seconds, 3),
+            **summary.counts,
             "verdicts": dict(sorted(summary.verdicts.items())),
             "situations": dict(sorted(summary.situations.items())),
         },
+        "theorems": [
+            {
+                "name": each.name,
+                "sentence": each.sentence,
+                "premises": each.premises,
+                "verdict": each.verdict,
+                "note": each.note,
+                "witness": each.proof.witness,
+                "counterexample": each.proof.counterexample,
+                "seconds": round(each.proof.seconds, 3),
+            }
+            for each in summary.statements
+        ],
         "never_reached": summary.never_reached,
         "not_checked": summary.not_checked,
     }

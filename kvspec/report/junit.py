@@ -1,12 +1,15 @@
-"""The report for CI systems: a test case for each property, and one for each finding."""
+"""The report for CI systems: a test case for each property or theorem, and one for each finding."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kvspec.contract.judge import PROPERTIES
 from kvspec.report.saved import Saved
+from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, printable, title, verdict_line
 from kvspec.search.summary import Summary
 from kvspec.search.verdict import unjudged
+
+_STATEMENT_TAGS = {"refuted": "failure", "unconfirmed": "error", "unknown": "error", "vacuous": "skipped"}
 
 
 def junit_report(summary: Summary, findings: list[Saved]) -> str:
@@ -17,12 +20,16 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
     def case(name: str) -> Element:
         return SubElement(suite, "testcase", classname=engine, name=printable(name))
 
+    for statement in summary.statements:
+        theorem = case(statement.name)
+        if tag := _STATEMENT_TAGS.get(statement.verdict):
+            SubElement(theorem, tag, message=statement.verdict).text = statement_text(statement)
     for name in PROPERTIES:
         failures = [saved for saved in findings if saved.finding.violation.property == name]
         for saved in failures:
             message = printable(saved.finding.violation.message)
             SubElement(case(title(saved.finding)), "failure", message=message).text = finding_text(saved)
-        if failures:
+        if failures or summary.statements:
             continue
         if summary.reason or unjudged(name) in summary.not_checked:
             SubElement(case(name), "skipped", message=printable(summary.reason or unjudged(name)))
@@ -30,12 +37,7 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
             case(name)
     if summary.verdict in ("inconclusive", "unsupported"):
         SubElement(case("verdict"), "error", message=verdict_line(summary))
-    for attribute, tag in (
-        ("tests", "testcase"),
-        ("failures", "failure"),
-        ("errors", "error"),
-        ("skipped", "skipped"),
-    ):
+    for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(list(suite.iter(tag)))))
     SubElement(suite, "system-out").text = "\n".join([*notes(summary), verdict_line(summary)])
     indent(root)

@@ -26,7 +26,7 @@ def finding_text(saved: Saved) -> str:
     more = [f"and {len(events) - EVENTS_SHOWN} more"] if len(events) > EVENTS_SHOWN else []
     sections = {
         "config": list(_knobs(finding)) or ["the defaults"],
-        "events": [_event(event) for event in events[:EVENTS_SHOWN]] + more,
+        "events": [event_text(event) for event in events[:EVENTS_SHOWN]] + more,
         "steps": _step_table(finding.run.trace),
         "replay": [saved.command],
     }
@@ -42,6 +42,7 @@ def printable(text: str) -> str:
 
 
 def notes(summary: Summary) -> Iterator[str]:
+    yield from map(printable, summary.remarks)
     if summary.never_reached:
         yield f"never reached: {', '.join(summary.never_reached)}"
     for gap in summary.not_checked:
@@ -52,8 +53,10 @@ def verdict_line(summary: Summary) -> str:
     parts = [f"{summary.verdict}: {summary.engine}"]
     if summary.findings:
         parts.append(_counted(len(summary.findings), "finding"))
-    effort = f"{_counted(summary.scenarios, 'scenario')}, {_counted(summary.steps, 'step')}"
-    parts.append(f"{effort} in {summary.seconds:.1f} s")
+    effort = [f"{count:,} {what}" for what, count in summary.counts.items()]
+    if summary.scenarios or not effort:
+        effort += [_counted(summary.scenarios, "scenario"), _counted(summary.steps, "step")]
+    parts.append(f"{', '.join(effort)} in {summary.seconds:.1f} s")
     if summary.seed is not None:
         parts.append(f"{summary.verdicts['refused'] / max(1, summary.scenarios):.0%} of configs refused")
         parts.append(f"seed {summary.seed}")
@@ -81,16 +84,14 @@ def _knobs(finding: Finding) -> Iterator[str]:
             yield f"{name} {value}"
 
 
-def _event(event: Event) -> str:
+def event_text(event: Event) -> str:
     if isinstance(event, Step):
         return _counted(event.times, "step")
     if isinstance(event, Abort):
         return f"abort {event.request}"
     prompt = " + ".join(f"{length} of {segment}" for segment, length in event.prompt)
     details = [
-        f"{name} {value}"
-        for name, value in event_fields(event).items()
-        if name not in ("event", "request", "prompt")
+        f"{name} {value}" for name, value in event_fields(event).items() if name not in ("event", "request", "prompt")
     ]
     return ", ".join([f"add {event.request}: prompt {prompt}", *details])
 
@@ -101,9 +102,7 @@ def _step_table(trace: Trace) -> list[str]:
     settled = 0
     for record in trace:
         if isinstance(record, Scheduled):
-            steps.append(
-                (bool(record.preempted) or any(work.admitted for work in record.work), _step(record))
-            )
+            steps.append((bool(record.preempted) or any(work.admitted for work in record.work), _step(record)))
         elif isinstance(record, Settled):
             steps[settled][1].extend(f"{output.request} ends" for output in record.outputs if output.ending)
             settled += 1

@@ -9,8 +9,9 @@ from kvspec.engines.names import parse_engine
 from kvspec.engines.store import Progress
 from kvspec.engines.vllm.launch import launch
 from kvspec.reference.engine import Reference
+from kvspec.reference.profiles import PROFILES, profile
+from kvspec.reference.rules import SOUND, Rules
 from kvspec.spec.engine import Backend, Engine
-from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
 from kvspec.spec.scenario import Scenario
@@ -36,6 +37,18 @@ class Target:
     description: str
     lacking: dict[str, str] = field(default_factory=dict)
     """The features that it cannot start with, and why."""
+    profile: str = ""
+    """`reference`, or the name that a profile of this release has or would have."""
+
+    @property
+    def rules(self) -> Rules | None:
+        return SOUND if self.profile == "reference" else PROFILES.get(self.profile)
+
+
+def reference_target(name: str) -> Target:
+    if name == "reference":
+        return Target(InProcess(Reference()), "the sound reference", profile=name)
+    return Target(InProcess(Reference(profile(name))), f"the reference under the profile {name}", profile=name)
 
 
 def quietly(doing: str, done: float | None) -> None:
@@ -46,11 +59,12 @@ def quietly(doing: str, done: float | None) -> None:
 def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
     engine = parse_engine(text)
     if engine.name == "reference":
-        if engine.version:
-            raise KvspecError(f"the reference has no profile {engine.version!r}")
-        yield Target(InProcess(Reference()), "the sound reference")
+        yield reference_target(engine.version or "reference")
         return
     how = launch(engine, progress)
     progress(f"starting {text} (the first start of a release takes about a minute)", None)
     with closing(Worker(how, engine, features)) as worker:
-        yield Target(worker, worker.ready.description, worker.ready.lacking)
+        ready = worker.ready
+        # A class of the user's need not follow the release's rules.
+        name = "" if engine.scheduler else f"{engine.name}-{ready.version}"
+        yield Target(worker, ready.description, ready.lacking, name)

@@ -39,9 +39,7 @@ def search(
 ) -> None:
     wanted = frozenset(FEATURES) if plan.features is None else plan.features
     features = wanted.difference(target.lacking)
-    summary.not_checked += [
-        f"the feature {name}: {target.lacking[name]}" for name in sorted(wanted - features)
-    ]
+    summary.not_checked += [f"the feature {name}: {target.lacking[name]}" for name in sorted(wanted - features)]
     walker, triage = Walker(plan.seed, features), Triage(target.backend, stopped)
     summary.findings = triage.findings
     unsupported: Counter[str] = Counter()
@@ -59,16 +57,14 @@ def search(
             triage.consider(result.finding)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in unsupported.most_common()]
     summary.never_reached = [name for name in reachable_with(features) if not summary.situations[name]]
-    unconfirmed = ", ".join(sorted(triage.unconfirmed))
     doubts = {
         "interrupted": stopped(),
         "no request ran": not summary.steps,
-        f"seen but not confirmed in a fresh worker: {unconfirmed}": unconfirmed,
+        **triage.doubts(),
         "the engine lacks a feature that was asked for": plan.features and wanted != features,
         "a drain reached its step limit": summary.verdicts["inconclusive"],
     }
-    summary.reason = "; ".join(doubt for doubt, applies in doubts.items() if applies)
-    summary.verdict = "violated" if summary.findings else "inconclusive" if summary.reason else "holds"
+    summary.conclude(doubts)
 
 
 def replay(target: Target, scenario: Scenario, summary: Summary) -> None:

@@ -12,13 +12,7 @@ def draw_add(random: Random, config: Config, earlier: list[Add]) -> Add:
     name = f"r{len(earlier) + 1}"
     prompt = _draw_prompt(random, config, earlier, segment=f"text{len(earlier) + 1}")
     room = config.max_model_len - sum(length for _, length in prompt)
-    outputs = (
-        1,
-        2,
-        random.randint(2, 6),
-        random.randint(1, 2 * config.block_size + 4),
-        near(random, min(room, 48)),
-    )
+    outputs = (1, 2, random.randint(2, 6), random.randint(1, 2 * config.block_size + 4), near(random, min(room, 48)))
     return Add(
         name,
         prompt,
@@ -80,6 +74,5 @@ def _cut(prompt: Prompt, length: Tokens) -> Prompt:
 def _draw_drafting(random: Random, drafts: Tokens) -> tuple[tuple[Tokens, Tokens], ...]:
     rounds = random.randint(0, 3) if drafts else 0
     return tuple(
-        (random.choice((drafts, drafts, random.randint(0, drafts))), random.randint(0, drafts))
-        for _ in range(rounds)
+        (random.choice((drafts, drafts, random.randint(0, drafts))), random.randint(0, drafts)) for _ in range(rounds)
     )

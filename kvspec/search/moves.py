@@ -87,14 +87,8 @@ def renamed(scenario: Scenario) -> Scenario:
 
     def rename(event: Event) -> Event:
         if isinstance(event, Add):
-            event = replace(
-                event, prompt=tuple((names.get(name, name), length) for name, length in event.prompt)
-            )
-        return (
-            event
-            if isinstance(event, Step)
-            else replace(event, request=requests.get(event.request, event.request))
-        )
+            event = replace(event, prompt=tuple((names.get(name, name), length) for name, length in event.prompt))
+        return event if isinstance(event, Step) else replace(event, request=requests.get(event.request, event.request))
 
     return replace(scenario, events=tuple(map(rename, scenario.events)))
 
@@ -113,14 +107,7 @@ def _simpler_configs(config: Config) -> Iterator[Config]:
         yield replace(config, drafter="ngram")
         yield replace(config, drafter="eagle")
     switches = ("async_steps", "priority", "prefix_cache", "reserve_full_prompt", "chunked_prefill")
-    for knob in (
-        *switches,
-        "long_prefill_threshold",
-        "block_size",
-        "token_budget",
-        "max_model_len",
-        "max_running",
-    ):
+    for knob in (*switches, "long_prefill_threshold", "block_size", "token_budget", "max_model_len", "max_running"):
         if getattr(config, knob) != getattr(ROOMY, knob):
             yield replace(config, **{knob: getattr(ROOMY, knob)})
 
@@ -134,8 +121,7 @@ def _rescaled(scenario: Scenario, block: int) -> Scenario:
         return whole * block + blocks_for(rest * block, config.block_size)
 
     sizes: dict[str, Any] = {
-        knob: scale(getattr(config, knob))
-        for knob in ("max_model_len", "token_budget", "long_prefill_threshold")
+        knob: scale(getattr(config, knob)) for knob in ("max_model_len", "token_budget", "long_prefill_threshold")
     }
     groups = tuple(Group(group.kind, scale(group.span)) for group in config.groups)
     events = (
@@ -153,9 +139,7 @@ def _with_knob(knob: str, value: Any, scenario: Scenario) -> Scenario:
 
 def _with_field(index: int, name: str, value: Any, scenario: Scenario) -> Scenario:
     events = scenario.events
-    return replace(
-        scenario, events=(*events[:index], replace(events[index], **{name: value}), *events[index + 1 :])
-    )
+    return replace(scenario, events=(*events[:index], replace(events[index], **{name: value}), *events[index + 1 :]))
 
 
 def _with_run_length(run: tuple[str, int], length: int, scenario: Scenario) -> Scenario:

@@ -15,9 +15,7 @@ RUNS_PER_SPIN = 80
 
 
 class Shrinker:
-    def __init__(
-        self, backend: Backend, finding: Finding, stopped: Callable[[], bool] = lambda: False
-    ) -> None:
+    def __init__(self, backend: Backend, finding: Finding, stopped: Callable[[], bool] = lambda: False) -> None:
         self.backend, self.best, self.stopped = backend, finding, stopped
         self.tried = {repr(finding.scenario)}
         self.runs_left = RUNS

@@ -1,10 +1,27 @@
 """What a run has established."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from kvspec.search.verdict import Result, Verdict
 from kvspec.spec.finding import Finding
+
+if TYPE_CHECKING:
+    from kvspec.solver.prover import Proof
+
+
+@dataclass
+class Statement:
+    """A theorem, and what became of it."""
+
+    name: str
+    sentence: str
+    premises: list[str]
+    proof: "Proof"
+    verdict: Literal["proved", "refuted", "unconfirmed", "unknown", "vacuous"]
+    note: str = ""
 
 
 @dataclass
@@ -23,6 +40,10 @@ class Summary:
     situations: Counter[str] = field(default_factory=Counter)
     never_reached: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    """What a command counts besides scenarios, such as states."""
 
     @property
     def scenarios(self) -> int:
@@ -33,3 +54,12 @@ class Summary:
         self.steps += result.steps
         self.situations.update(result.situations)
         self.not_checked += [gap for gap in result.not_checked if gap not in self.not_checked]
+
+    def add_if_new(self, finding: Finding) -> None:
+        if all((known.key, known.needs) != (finding.key, finding.needs) for known in self.findings):
+            self.findings.append(finding)
+
+    def conclude(self, doubts: Mapping[str, object], refuted: bool = False) -> None:
+        """`doubts` maps each reason for doubt to whether it applies."""
+        self.reason = "; ".join(doubt for doubt, applies in doubts.items() if applies)
+        self.verdict = "violated" if self.findings or refuted else "inconclusive" if self.reason else "holds"

@@ -28,6 +28,10 @@ class Triage:
         elif not self._explanation(finding, exactly=True):
             self.findings.append(finding)
 
+    def doubts(self) -> dict[str, object]:
+        keys = ", ".join(sorted(self.unconfirmed))
+        return {f"seen but not confirmed in a fresh worker: {keys}": keys}
+
     def _deserves_a_look(self, failure: Finding) -> bool:
         """A known finding may hide another, so its 2nd, 4th, 8th... apparent repeat is looked into."""
         known = self._explanation(failure, exactly=False)
@@ -41,7 +45,6 @@ class Triage:
         matches = (
             known
             for known in self.findings
-            if known.key == failure.key
-            and (known.needs == failure.needs if exactly else known.needs <= failure.needs)
+            if known.key == failure.key and (known.needs == failure.needs if exactly else known.needs <= failure.needs)
         )
         return max(matches, key=lambda known: len(known.needs), default=None)

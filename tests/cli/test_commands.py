@@ -84,8 +84,6 @@ def test_an_interrupted_search_still_writes_its_report(tmp_path, number):
 
 def test_help_and_the_idle_plugin_load_nothing_heavy():
     code = "import sys, kvspec.cli.main, kvspec.pytest_plugin; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "kvspec.pytest_plugin" in loaded
     assert not {"hypothesis", "pydantic", "kvspec.search", "filelock"}.intersection(loaded)

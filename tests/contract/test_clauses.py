@@ -83,11 +83,7 @@ CASES = [
     ("ledger:early-drafts", scenario(add("a", 9), drafter="ngram", drafts=2), in_work(0, drafts=2)),
     ("ledger:output", TWO, in_output(0, tokens=[99])),
     ("ledger:ending", TWO, in_output(2, ending=None)),
-    (
-        "ledger:output-after-end",
-        TWO,
-        lambda run: settlements(run)[3].outputs.append(Output("a", [], "length")),
-    ),
+    ("ledger:output-after-end", TWO, lambda run: settlements(run)[3].outputs.append(Output("a", [], "length"))),
     ("ledger:worker-not-told", TWO, in_step(3, released=[])),
     ("conservation:double-write:full", TWO, share_a_block),
     ("conservation:leak", TWO, lambda run: run.trace[-1].audit.held.update(a=((1,),))),
@@ -111,10 +107,7 @@ def test_a_falsified_trace_breaks_the_clause(key, sound, falsify):
 def test_a_hit_on_what_the_same_step_computes_is_legal_only_for_attention(kind, key):
     both = scenario(add("a", 16), add("b", 17, segment="a"), groups=(Group(kind),), prefix_cache=True)
     run = REFERENCE.run(both)
-    work = [
-        Work("a", 0, 16, admitted=True, new_blocks=((1,),)),
-        Work("b", 16, 1, admitted=True, new_blocks=((1, 2),)),
-    ]
+    work = [Work("a", 0, 16, admitted=True, new_blocks=((1,),)), Work("b", 16, 1, admitted=True, new_blocks=((1, 2),))]
     step = Scheduled(work, free=1021, held={"a": ((1,),), "b": ((1, 2),)})
     assert first_key(Run(run.layout, [*run.trace[:2], step])) == key
 

@@ -22,9 +22,7 @@ def private_cache_and_index(tmp_path, monkeypatch):
     with ZipFile(tmp_path / "vllm-0.99.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("vllm/__init__.py", "")
         wheel.writestr("vllm/_C.abi3.so", "")
-        wheel.writestr(
-            "vllm-0.99.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: vllm\nVersion: 0.99.0\n"
-        )
+        wheel.writestr("vllm-0.99.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: vllm\nVersion: 0.99.0\n")
         wheel.writestr("vllm-0.99.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
     (tmp_path / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links = {tmp_path}\n")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))

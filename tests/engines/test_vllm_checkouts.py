@@ -30,18 +30,14 @@ def checkout(tmp_path_factory):
     shutil.copytree(release.paths[0] / "vllm", folder / "vllm")
     os.remove(folder / "vllm/_version.py")
     edit(
-        folder / "vllm/v1/core/sched/output.py",
-        "    skip_drafts: bool",
-        "    novelty: int = 0\n    skip_drafts: bool",
+        folder / "vllm/v1/core/sched/output.py", "    skip_drafts: bool", "    novelty: int = 0\n    skip_drafts: bool"
     )
     yield folder, f"vllm,path={folder},python={release.python}"
     shutil.rmtree(folder)
 
 
 def check(engine, cwd):
-    return kvspec(
-        "check", engine, "--features=abort", "--scenarios=30", "--seed=1", "--json=report.json", cwd=cwd
-    )
+    return kvspec("check", engine, "--features=abort", "--scenarios=30", "--seed=1", "--json=report.json", cwd=cwd)
 
 
 def test_a_checkout_with_no_version_and_a_new_field_runs_unchanged(checkout, tmp_path):

@@ -48,9 +48,7 @@ def test_the_documented_findings_replay_as_documented(engine):
 
 def test_the_search_finds_the_mamba_hang_unaided(engine):
     def hangs(summary):
-        return [
-            each for each in summary.findings if (each.key, each.needs) == (HANG, {"mamba", "prefix-cache"})
-        ]
+        return [each for each in summary.findings if (each.key, each.needs) == (HANG, {"mamba", "prefix-cache"})]
 
     (finding,) = hangs(searched(engine("vllm@0.16.0"), 2000, until=hangs))
     assert len(finding.scenario.requests) == 1
@@ -70,28 +68,19 @@ def test_a_knob_that_a_release_lacks_is_unsupported(engine):
 
 
 def test_raw_arguments_go_through_vllms_own_parser(engine):
-    result = examine(
-        engine("vllm@0.35.0").backend, scenario(add("a", 1), engine_args={"--watermark": "much"})
-    )
+    result = examine(engine("vllm@0.35.0").backend, scenario(add("a", 1), engine_args={"--watermark": "much"}))
     assert result.verdict == "refused"
     assert "--watermark" in result.reason
 
 
 def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True
-    )
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
     venv.create(tmp_path / "venv", symlinks=True)
     install = ["--python", tmp_path / "venv/bin/python", "install", "--no-compile", *tmp_path.glob("*.whl")]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    job = [
-        "check",
-        "vllm@0.16.0",
-        "--features=mamba,prefix-cache",
-        "--scenarios=300",
-        "--seed=1",
-        "--json=report.json",
-    ]
+    for shipped in (["prove", "arithmetic"], ["explore", "window"]):
+        subprocess.run([tmp_path / "venv/bin/kvspec", *shipped], cwd=tmp_path, check=True)
+    job = ["check", "vllm@0.16.0", "--features=mamba,prefix-cache", "--scenarios=300", "--seed=1", "--json=report.json"]
     assert subprocess.run([tmp_path / "venv/bin/kvspec", *job], cwd=tmp_path).returncode == 1
     hang = next(finding for finding in report(tmp_path)["findings"] if finding["key"] == HANG)
     assert load_scenario(tmp_path / hang["scenario"]).config.prefix_cache

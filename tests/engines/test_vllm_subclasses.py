@@ -11,9 +11,7 @@ pytestmark = pytest.mark.vllm
 
 
 def subclass(name, features=(), more=""):
-    return open_engine(
-        f"vllm@0.35.0,path={Path(__file__).parent},scheduler=planted.{name}{more}", frozenset(features)
-    )
+    return open_engine(f"vllm@0.35.0,path={Path(__file__).parent},scheduler=planted.{name}{more}", frozenset(features))
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,7 @@ def test_the_least_recently_used_prefix_is_evicted_first():
     first, second = (add("a", 17), Step(2)), (add("b", 17), Step(2))
     again = (add("b2", 17, segment="b"), Step(2), add("a2", 17, segment="a"))
     steps = schedule(
-        scenario(
-            *first, *second, add("c", 17), Step(2), *again, pool_blocks=5, max_model_len=48, prefix_cache=True
-        )
+        scenario(*first, *second, add("c", 17), Step(2), *again, pool_blocks=5, max_model_len=48, prefix_cache=True)
     )
     assert steps[-2:] == [[("b2", 16, 1)], [("a2", 0, 17)]]
 

@@ -39,13 +39,7 @@ def test_shrinking_leaves_only_the_knobs_that_matter():
     backend = in_process(TWINS["progress"]).backend
     events = (add("x", 3, 4), Step(2), add("y", 150, 7, priority=2, salt="s"), Abort("x"), add("z", 90))
     groups = (Group("window", 40), Group("mamba"))
-    knobs = {
-        "prefix_cache": True,
-        "priority": True,
-        "async_steps": True,
-        "block_size": 32,
-        "token_budget": 20,
-    }
+    knobs = {"prefix_cache": True, "priority": True, "async_steps": True, "block_size": 32, "token_budget": 20}
     small = Shrinker(backend, examine(backend, scenario(*events, groups=groups, **knobs)).finding).shrink()
     budget = small.scenario.config.token_budget
     assert budget < 16
@@ -74,7 +68,7 @@ def test_a_failure_that_a_fresh_worker_does_not_repeat_is_no_finding_and_no_pass
 
 
 def test_an_engine_that_refuses_everything_is_inconclusive():
-    summary = searched(in_process(replace(SOUND, refusal=lambda layout: "no")), 20)
+    summary = searched(in_process(replace(SOUND, limits_refusal=lambda layout: "no")), 20)
     assert (summary.verdict, summary.reason) == ("inconclusive", "no request ran")
 
 

@@ -25,11 +25,7 @@ def test_reaching_the_step_limit_while_tokens_still_come_is_inconclusive(monkeyp
 def test_the_reply_segment_is_what_the_model_answered():
     trace = REFERENCE.run(scenario(add("a", 5, max_tokens=9))).trace
     answer = [
-        token
-        for record in trace
-        if isinstance(record, Settled)
-        for out in record.outputs
-        for token in out.tokens
+        token for record in trace if isinstance(record, Settled) for out in record.outputs for token in out.tokens
     ]
     assert len(answer) == 9
     assert text_of((("a", 5), (REPLY, 9))).tokens[5:] == answer

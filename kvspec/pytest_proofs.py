@@ -1,0 +1,47 @@
+"""The tests that `pytest --stateful` adds on the reference: each theorem, and each shipped model's expectations."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from kvspec.explorer.walk import Limits
+from kvspec.proofs.catalogue import THEOREMS
+from kvspec.report.statements import statement_text
+from kvspec.search.backends import reference_target
+from kvspec.search.exploring import explore_model, find_model, shipped_models
+from kvspec.search.proving import DEFAULT_SECONDS, prove_theorems
+from kvspec.search.summary import Summary
+from kvspec.solver.prover import prove
+from kvspec.solver.theorem import Theorem
+from kvspec.spec.model import Model
+
+Check = Callable[[], str | None]
+"""Returns what is wrong, if anything."""
+
+
+def checks() -> Iterator[tuple[str, Check]]:
+    for name, theorem in THEOREMS.items():
+        yield f"theorem[{name}]", partial(_theorem, theorem)
+    for name, path in shipped_models().items():
+        model = find_model(str(path))
+        for profile in model.expect:
+            yield f"model[{name}-{profile}]", partial(_model, model, profile)
+
+
+def _theorem(theorem: Theorem) -> str | None:
+    summary = Summary("reference")
+    prove_theorems([theorem], DEFAULT_SECONDS, summary, lambda doing, done: None)
+    if summary.verdict != "holds":
+        return statement_text(summary.statements[0])
+    with theorem.twin.applied():
+        twin = prove(theorem.claim, DEFAULT_SECONDS)
+    return None if twin.verdict == "refuted" else f"with {theorem.twin}, the theorem is {twin.verdict}, not refuted"
+
+
+def _model(model: Model, profile: str) -> str | None:
+    summary = Summary(profile)
+    graph = explore_model(model, reference_target(profile), Limits(), summary)
+    seen = {finding.violation.property for finding in summary.findings} or {summary.verdict if graph else "refused"}
+    if seen == {model.expect[profile]}:
+        return None
+    details = [summary.reason, *(finding.violation.message for finding in summary.findings)]
+    return "\n".join([f"expected {model.expect[profile]}, found {', '.join(sorted(seen))}", *details])

@@ -1,0 +1,114 @@
+"""Checks of the checkers. The theorems and their twins themselves run under --stateful."""
+
+import inspect
+from functools import partial
+from random import Random
+
+import cvc5
+import pytest
+import z3
+from kvspec.proofs.catalogue import THEOREMS
+from kvspec.proofs.layouts import cache_group
+from kvspec.proofs.liveness import blocks_for_chunk, limits, pool
+
+from kvspec.reference import sizing
+from kvspec.reference.profiles import PROFILES
+from kvspec.reference.rules import SOUND
+from kvspec.solver.paths import Excluded, all_paths
+from kvspec.solver.prover import prove, smtlib
+from kvspec.solver.symbolic import Integer, assume, term
+from kvspec.spec import arithmetic, chunks
+
+
+def cvc5_answer(script):
+    solver = cvc5.Solver(cvc5.TermManager())
+    # Its cylindrical coverings are for real arithmetic, and do not keep to the time limit here.
+    solver.setOption("nl-cov", "false")
+    solver.setOption("tlimit-per", "30000")
+    parser, answer = cvc5.InputParser(solver), ""
+    parser.setStringInput(cvc5.InputLanguage.SMT_LIB_2_6, script, "query")
+    while not (command := parser.nextCommand()).isNull():
+        answer += command.invoke(solver, parser.getSymbolManager())
+    return answer.strip()
+
+
+@pytest.mark.parametrize("name", THEOREMS)
+def test_cvc5_agrees_with_each_exported_proof(name):
+    proof = prove(THEOREMS[name].claim, 120)
+    assert proof.verdict == "proved"
+    for script in smtlib(proof).split("(reset)\n"):
+        assert cvc5_answer(script) == "unsat"
+
+
+def test_cvc5_refutes_what_z3_refutes():
+    theorem = THEOREMS["attention_stays_within_its_bound"]
+    with theorem.twin.applied():
+        script = smtlib(prove(theorem.claim, 120))
+    assert cvc5_answer(script.split("(reset)\n")[-1]) == "sat"
+
+
+def bound(kind, block, span, steps, chunk, drafts, lookahead, length):
+    group = cache_group(kind, block, span)
+    return group.bound(steps=steps, chunk=chunk, drafts=drafts, lookahead=lookahead, length=length)
+
+
+def count(rules, mamba, block, length, budget, threshold, whole, drafts, share, start, wanted, known, admitted):
+    layout = limits(mamba, block, length, budget, threshold, whole, drafts, drafts, share)
+    refused = rules.limits_refusal(layout) is not None
+    return 2 * rules.count(rules.adjust(layout), sizing.Ask(start, wanted, known, bool(admitted))) + refused
+
+
+def blocks(rules, kind, block, span, length, budget, lookahead, done, known):
+    layout = pool((kind,), block, span, length, budget, lookahead, 1)
+    return 1000 * rules.least_pool(layout) + blocks_for_chunk(rules, layout, done, known)
+
+
+def own_functions(module):
+    return {
+        name: each
+        for name, each in vars(module).items()
+        if inspect.isfunction(each) and each.__module__ == module.__name__
+    }
+
+
+FUNCTIONS = {
+    **own_functions(arithmetic),
+    **own_functions(chunks),
+    "has_room": sizing.has_room,
+    "last_length": sizing.last_length,
+    "bound": bound,
+    **{
+        f"{function.__name__}-{name}": partial(function, rules)
+        for function in (count, blocks)
+        for name, rules in {"reference": SOUND, **PROFILES}.items()
+    },
+}
+
+
+def symbolic_results(function, inputs):
+    def run():
+        variables = {name: Integer(z3.Int(name)) for name in inputs}
+        assume(*(variables[name] == value for name, value in inputs.items()))
+        return term(function(**variables))
+
+    for path in all_paths(run):
+        solver = z3.Solver()
+        if not path.excluded and solver.check(*path.facts) == z3.sat:
+            yield solver.model().eval(path.result).as_long()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_symbolic_and_concrete_runs_agree(name):
+    function, random, compared = FUNCTIONS[name], Random(name), 0
+    while compared < 30:
+        inputs = {
+            each: random.choice((0, 1, 2, 3, random.randint(-5, 40))) for each in inspect.signature(function).parameters
+        }
+        if min(inputs.get("block", 1), inputs.get("unit", 1)) < 1:
+            continue
+        try:
+            expected = int(function(**inputs))
+        except Excluded:
+            continue
+        assert list(symbolic_results(function, inputs)) == [expected], inputs
+        compared += 1
