@@ -33,6 +33,7 @@ def question_engine(target: Target, names: Sequence[str], seconds: float, summar
         if not any(question.name.startswith(name) for question in asked):
             raise KvspecError(f"with --engine, a name must begin one of {', '.join(each.name for each in asked)}")
     asked = [question for question in asked if question.name.startswith(tuple(names) or "")]
+    summary.remarks.append(f"what is proved here is proved of the rules in {target.profile}, not of an engine's code")
     for done, question in enumerate(asked):
         on_start(f"proving: {question.name}", done / len(asked))
         proof = prove(question.claim, seconds)
