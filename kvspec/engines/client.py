@@ -91,10 +91,13 @@ class Worker:
         self.log.write_bytes(b"")
 
     def close(self) -> None:
+        # A worker that is between scenarios leaves by itself, which lets it reap its fork.
+        self.connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        self.connection.close()
         self.folder.cleanup()
 
     def _site(self, launch: Launch) -> Path:

@@ -108,3 +108,4 @@ def main(parent: Connection) -> None:
 
 if __name__ == "__main__":
     main(Connection(int(sys.argv[1])))
+    os._exit(0)  # An engine's exit handlers take seconds, and have nothing to save.

@@ -15,7 +15,7 @@ from kvspec.reference.rules import Rules
 from kvspec.spec.finding import key_of
 from kvspec.spec.model import Model
 
-STATES_BETWEEN_LOOKS = 256
+STATES_BETWEEN_REPORTS = 256
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ def explore(
     frontier = deque([freezer.freeze(start)])
     arrivals = [list(model.workload.arrivals(f"r{number + 1}")) for number in range(model.workload.requests)]
     while frontier:
-        if result.expanded % STATES_BETWEEN_LOOKS == 0 or graph.states > limits.states:
+        if result.expanded % STATES_BETWEEN_REPORTS == 0:
             on_progress(result)
-            if reason := "interrupted" if stopped() else _limit_reached(graph, limits):
-                result.cut_off = reason
-                break
+        if reason := "interrupted" if stopped() else _limit_reached(graph, limits):
+            result.cut_off = reason
+            break
         source: State = result.expanded
         saved = freezer.thaw(frontier.popleft())
         world = pickle.loads(saved)

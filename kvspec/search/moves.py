@@ -94,6 +94,7 @@ def renamed(scenario: Scenario) -> Scenario:
 
 
 def _simpler_configs(config: Config) -> Iterator[Config]:
+    yield ROOMY
     yield replace(config, pool_blocks=ROOMY.pool_blocks, pool_override=0)
     yield replace(config, pool_blocks=config.pool, pool_override=0)
     for index, group in enumerate(config.groups):

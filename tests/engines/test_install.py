@@ -31,7 +31,7 @@ def private_cache_and_index(tmp_path, monkeypatch):
 
 
 def test_a_release_comes_from_the_users_pip_settings_and_is_listed_and_removed(tmp_path):
-    (folder,) = install("0.99.0", sys.executable, quietly).paths
+    (folder,) = install("v0.99", sys.executable, quietly).paths
     assert [path.name for path in (folder / "vllm").iterdir()] == ["__init__.py"]
     assert "vllm@0.99.0" in kvspec("engines", cwd=tmp_path).stdout
     assert kvspec("engines", "remove", "vllm@0.99.0", cwd=tmp_path).returncode == 0

@@ -48,7 +48,8 @@ def parse_release(text: str) -> Version:
         raise KvspecError(f"{text!r} is not a vLLM release; write it as in vllm@0.16.0") from None
     if release < OLDEST:
         raise KvspecError(f"vLLM {release} is too old: kvspec drives {OLDEST} and later")
-    return release
+    # 0.16 and 0.16.0 are one release, and get one folder.
+    return Version(f"{release}.0") if len(release.release) == 2 and str(release) == release.base_version else release
 
 
 def install(version: str, python: str, progress: Progress) -> Installation:
