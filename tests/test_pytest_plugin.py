@@ -1,6 +1,10 @@
+import shutil
+
 import pytest
 from junitparser import JUnitXml
+from support import ROOT, kvspec
 
+SAVED = {"mamba-rounding.json", "first-step-lookahead.json"}
 FEW_EXAMPLES = """
 from hypothesis import settings
 settings.register_profile("few", max_examples={}, derandomize=False, parent=settings.get_profile("default"))
@@ -28,7 +32,7 @@ def test_without_the_option_no_test_is_added(project):
 
 
 def test_each_feature_set_is_a_test_with_the_engine_in_its_id(project):
-    project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or own", "--junitxml=r.xml").assert_outcomes(
+    project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or test_own", "--junitxml=r.xml").assert_outcomes(
         passed=39
     )
     (suite,) = JUnitXml.fromfile(str(project.path / "r.xml"))
@@ -81,3 +85,17 @@ def test_a_hypothesis_seed_fixes_the_scenarios(project):
         return [line for line in result.outlines if "Scenario(" in line]
 
     assert scenarios(1) == scenarios(1) != scenarios(2)
+
+
+def test_a_known_finding_xfails_and_a_new_one_fails(project):
+    faulty = "reference@vllm-0.16.0"
+    shutil.copytree(ROOT / "docs/findings", project.path / "saved", ignore=lambda _, names: set(names) - SAVED)
+    options = ("--features=mamba,prefix-cache", "--scenarios=400", "--seed=1", "--baseline=known.json")
+    kvspec("check", faulty, *options, "--update-baseline", cwd=project.path)
+    project.makeconftest(FEW_EXAMPLES.format(100))
+    arguments = ("--stateful-only", f"--kvspec-engine={faulty}", "--kvspec-corpus=saved", "--hypothesis-seed=1")
+    arguments += ("-k", "corpus or prefix-cache+mamba")
+    project.runpytest_subprocess(*arguments).assert_outcomes(failed=3)
+    result = project.runpytest_subprocess(*arguments, "--kvspec-baseline=known.json")
+    result.assert_outcomes(xfailed=2, failed=1)
+    result.stdout.fnmatch_lines(["FAILED*corpus*first-step-lookahead.json*"])

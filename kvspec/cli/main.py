@@ -26,6 +26,7 @@ Engine = Annotated[
     str | None,
     typer.Argument(help="reference (the default), vllm or vllm@VERSION; then ,scheduler= ,path= ,python= ,adapter="),
 ]
+ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save scenarios here, not in kvspec-findings.")]
@@ -47,6 +48,10 @@ def check(
     scenarios: Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Random by default.")] = None,
     features: Annotated[str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")] = None,
+    corpus: Annotated[Path | None, typer.Option(metavar="DIR", help="Replay the scenarios in DIR first.")] = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings not in FILE.")] = None,
+    update_baseline: Annotated[bool, typer.Option("--update-baseline", help="Write that file.")] = False,
+    against: Annotated[str | None, typer.Option(metavar="ENGINE", help="Fail only where this base holds.")] = None,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -56,13 +61,18 @@ def check(
     from kvspec.cli.outputs import Outputs
 
     with _errors_as_messages():
-        raise typer.Exit(judging.check(engine, time, scenarios, seed, features, Outputs(json, junit, out)))
+        plan = judging.plan_search(time, scenarios, seed, features)
+        history = judging.History(corpus, baseline, update_baseline, against)
+        raise typer.Exit(judging.check(engine, plan, history, Outputs(json, junit, out)))
 
 
 @app.command()
 def replay(
-    scenario: Annotated[Path, typer.Argument(help="A scenario file.")],
+    scenario: ScenarioFile,
     engine: Engine = None,
+    git_bisect: Annotated[
+        bool, typer.Option("--git-bisect", help="Exit with 125 if the engine cannot start or cannot say.")
+    ] = False,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -72,7 +82,16 @@ def replay(
     from kvspec.cli.outputs import Outputs
 
     with _errors_as_messages():
-        raise typer.Exit(judging.replay(scenario, engine, Outputs(json, junit, out)))
+        raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out)))
+
+
+@app.command()
+def bisect(scenario: ScenarioFile, releases: Annotated[str, typer.Argument(help="As vllm@0.15.1..0.20.0.")]) -> None:
+    """Name the first release in which a scenario's verdict changes."""
+    from kvspec.cli import bisecting
+
+    with _errors_as_messages():
+        raise typer.Exit(bisecting.bisect_releases(scenario, releases))
 
 
 @app.command()

@@ -43,7 +43,7 @@ class Outputs:
         reports = {path: report(summary, findings) for path, report in formats if path}
         for path, text in (reports | self.more).items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def show(summary: Summary, findings: list[Saved]) -> None:

@@ -16,7 +16,8 @@ class PipFailed(KvspecError):
     pass
 
 
-def pip(arguments: list[str], purpose: str, on_line: Callable[[str], None], python: Path | None = None) -> None:
+def pip(arguments: list[str], purpose: str, on_line: Callable[[str], None], python: Path | None = None) -> list[str]:
+    """Returns the lines that it prints."""
     target = ["--python", str(python)] if python else []
     command = [sys.executable, "-m", "pip", *target, "--disable-pip-version-check", "--no-input", *arguments]
     environment = {name: value for name, value in os.environ.items() if name not in _UNWANTED}
@@ -35,6 +36,7 @@ def pip(arguments: list[str], purpose: str, on_line: Callable[[str], None], pyth
             raise
     if process.returncode:
         raise PipFailed(f"cannot {purpose}: pip says: {_cause(lines)}")
+    return lines
 
 
 def _cause(lines: list[str]) -> str:

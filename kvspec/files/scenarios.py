@@ -1,21 +1,21 @@
 """Scenario files: JSON with a format version, one knob or event to a line."""
 
 import json
-from collections import Counter
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from kvspec.files.validation import read_file, require_known_format
+from kvspec.files.validation import parse_json, read_file
 from kvspec.spec.config import Config
+from kvspec.spec.errors import KvspecError
 from kvspec.spec.scenario import Event, Scenario
 
 FORMAT = 1
 
 
-class _File(BaseModel):
+class ScenarioFile(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     format: Literal[1]
@@ -23,9 +23,19 @@ class _File(BaseModel):
     config: Config
     events: tuple[Annotated[Event, Field(discriminator="event")], ...]
 
+    def scenario(self) -> Scenario:
+        return Scenario(self.config, self.events)
+
 
 def load_scenario(path: Path | str) -> Scenario:
-    return read_file(path, _parse)
+    return read_file(path, lambda content: parse_json(content, ScenarioFile, FORMAT).scenario())
+
+
+def load_corpus(folder: Path) -> dict[str, Scenario]:
+    """Every `.json` file under a folder, by its path there."""
+    if not folder.is_dir():
+        raise KvspecError(f"{folder}: no such folder")
+    return {str(path.relative_to(folder)): load_scenario(path) for path in sorted(folder.rglob("*.json"))}
 
 
 def scenario_text(scenario: Scenario) -> str:
@@ -46,17 +56,3 @@ def event_fields(event: Event) -> dict[str, Any]:
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _parse(content: bytes) -> Scenario:
-    data = json.loads(content, object_pairs_hook=_without_repeats)
-    require_known_format(data, FORMAT)
-    file = _File.model_validate_json(json.dumps(data))
-    return Scenario(file.config, file.events)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"the key {key!r} is given twice")
-    return dict(pairs)

@@ -20,6 +20,8 @@ class Settings(BaseModel):
     time: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     scenarios: int | None = Field(default=None, gt=0)
     out: str | None = None
+    baseline: str | None = None
+    corpus: str | None = None
 
 
 class _Tools(BaseModel):
@@ -51,6 +53,7 @@ def load_settings(start: Path) -> Settings:
         # A bare `python=NAME` is looked up on PATH instead.
         option = r"(,\s*(?:path=|adapter=|python=(?=[^,]*/)))([^,]+)"
         settings.engine = re.sub(option, lambda match: match[1] + rebased(match[2]), settings.engine)
-    if settings.out:
-        settings.out = rebased(settings.out)
+    for name in ("out", "baseline", "corpus"):
+        if value := getattr(settings, name):
+            setattr(settings, name, rebased(value))
     return settings

@@ -2,11 +2,12 @@
 
 import json
 import tomllib
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from kvspec.spec.errors import KvspecError
 
@@ -15,6 +16,7 @@ MAX_BYTES = 4 * 2**20
 _PLAINER = {"unexpected_keyword_argument": "unknown key", "extra_forbidden": "unknown key", "missing": "missing"}
 
 T = TypeVar("T")
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def read_file(path: Path | str, parse: Callable[[bytes], T]) -> T:
@@ -39,6 +41,19 @@ def read_file(path: Path | str, parse: Callable[[bytes], T]) -> T:
     except ValueError as error:
         problem = str(error)
     raise KvspecError(f"{path}: {problem}")
+
+
+def parse_json(content: bytes, shape: type[Shape], newest_format: int) -> Shape:
+    data = json.loads(content, object_pairs_hook=_without_repeats)
+    require_known_format(data, newest_format)
+    return shape.model_validate_json(json.dumps(data))
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"the key {key!r} is given twice")
+    return dict(pairs)
 
 
 def require_known_format(data: object, newest: int) -> None:

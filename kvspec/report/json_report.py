@@ -4,6 +4,8 @@ import json
 
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
+from kvspec.spec.baseline import Entry
+from kvspec.spec.finding import Finding
 
 FORMAT = 1
 
@@ -18,16 +20,16 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
         "reason": summary.reason,
         "findings": [
             {
-                "key": saved.finding.key,
+                **_identity(saved.finding),
                 "property": saved.finding.violation.property,
-                "features": sorted(saved.finding.features),
-                "situations": sorted(saved.finding.situations),
                 "message": saved.finding.violation.message,
                 "scenario": str(saved.path),
                 "replay": saved.command,
             }
             for saved in findings
         ],
+        "known": [_identity(finding) | {"why": why} for finding, why in summary.known],
+        "stale": [_identity(entry) | {"reason": entry.reason} for entry in summary.stale],
         "stats": {
             "scenarios": summary.scenarios,
             "steps": summary.steps,
@@ -53,3 +55,7 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
         "not_checked": summary.not_checked,
     }
     return json.dumps(report, indent=2) + "\n"
+
+
+def _identity(finding: Finding | Entry) -> dict[str, object]:
+    return {"key": finding.key, "features": sorted(finding.features), "situations": sorted(finding.situations)}

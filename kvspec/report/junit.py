@@ -29,7 +29,10 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
         for saved in failures:
             message = printable(saved.finding.violation.message)
             SubElement(case(title(saved.finding)), "failure", message=message).text = finding_text(saved)
-        if failures or summary.statements:
+        known = [(finding, why) for finding, why in summary.known if finding.violation.property == name]
+        for finding, why in known:
+            SubElement(case(title(finding)), "skipped", message=printable(why))
+        if failures or known or summary.statements:
             continue
         if summary.reason or unjudged(name) in summary.not_checked:
             SubElement(case(name), "skipped", message=printable(summary.reason or unjudged(name)))

@@ -7,6 +7,7 @@ from itertools import groupby
 from kvspec.files.scenarios import event_fields
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
+from kvspec.spec.baseline import Entry
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Abort, Event, Step
@@ -16,7 +17,7 @@ STEPS_SHOWN = 5
 EVENTS_SHOWN = 20
 
 
-def title(finding: Finding) -> str:
+def title(finding: Finding | Entry) -> str:
     return f"{finding.key} [{', '.join(sorted(finding.needs))}]" if finding.needs else finding.key
 
 
@@ -42,6 +43,10 @@ def printable(text: str) -> str:
 
 
 def notes(summary: Summary) -> Iterator[str]:
+    for finding, why in summary.known:
+        yield printable(f"known: {title(finding)}: {why}")
+    for entry in summary.stale:
+        yield printable(f"no longer reproduces: the baseline's {title(entry)} {entry.reason}".strip())
     yield from map(printable, summary.remarks)
     if summary.never_reached:
         yield f"never reached: {', '.join(summary.never_reached)}"
@@ -53,6 +58,8 @@ def verdict_line(summary: Summary) -> str:
     parts = [f"{summary.verdict}: {summary.engine}"]
     if summary.findings:
         parts.append(_counted(len(summary.findings), "finding"))
+    if summary.known:
+        parts.append(f"{len(summary.known)} known")
     effort = [f"{count:,} {what}" for what, count in summary.counts.items()]
     if summary.scenarios or not effort:
         effort += [_counted(summary.scenarios, "scenario"), _counted(summary.steps, "step")]

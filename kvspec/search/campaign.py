@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from time import monotonic
 
 from kvspec.contract.situations import reachable_with
@@ -25,9 +26,13 @@ class Plan:
     """If given, it replaces the time limit."""
     features: Features | None = None
     """None means all that the engine has. One that is named but lacking makes the run inconclusive."""
+    corpus: dict[str, Scenario] = field(default_factory=dict)
+    """Replayed first, on top of the time or the count."""
 
     def share_done(self, summary: Summary) -> float:
-        return summary.scenarios / self.scenarios if self.scenarios else summary.seconds / self.seconds
+        if self.scenarios:
+            return summary.scenarios / (self.scenarios + len(self.corpus))
+        return summary.seconds / self.seconds
 
 
 def search(
@@ -42,6 +47,9 @@ def search(
     summary.not_checked += [f"the feature {name}: {target.lacking[name]}" for name in sorted(wanted - features)]
     walker, triage = Walker(plan.seed, features), Triage(target.backend, stopped)
     summary.findings = triage.findings
+    for name, scenario in takewhile(lambda _: not stopped(), plan.corpus.items()):
+        on_change("replaying the corpus")
+        _replay_saved(target, name, scenario, summary)
     unsupported: Counter[str] = Counter()
     while plan.share_done(summary) < 1 and not stopped():
         on_change("searching")
@@ -62,9 +70,19 @@ def search(
         "no request ran": not summary.steps,
         **triage.doubts(),
         "the engine lacks a feature that was asked for": plan.features and wanted != features,
-        "a drain reached its step limit": summary.verdicts["inconclusive"],
+        "a scenario was inconclusive, by its step limit or for want of a request": summary.verdicts["inconclusive"],
     }
     summary.conclude(doubts)
+
+
+def _replay_saved(target: Target, name: str, scenario: Scenario, summary: Summary) -> None:
+    target.backend.restart()
+    result = examine(target.backend, scenario)
+    summary.count(result)
+    if result.finding:
+        summary.findings.append(result.finding)
+    elif result.verdict in ("unsupported", "inconclusive"):
+        summary.not_checked.append(f"{name} in the corpus: {result.reason}")
 
 
 def replay(target: Target, scenario: Scenario, summary: Summary) -> None:

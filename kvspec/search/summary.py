@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from kvspec.search.verdict import Result, Verdict
+from kvspec.spec.baseline import Entry
 from kvspec.spec.finding import Finding
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ class Summary:
     verdict: Verdict = "inconclusive"
     reason: str = ""
     findings: list[Finding] = field(default_factory=list)
+    known: list[tuple[Finding, str]] = field(default_factory=list)
+    """Findings that do not fail the run, and why."""
+    stale: list[Entry] = field(default_factory=list)
+    """Entries of the baseline that no longer reproduce."""
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     steps: int = 0
     seconds: float = 0.0

@@ -31,7 +31,9 @@ OLDER_TRANSFORMERS = {
 }
 
 # Only Python files are unpacked, so a Linux wheel serves on any machine.
-WHEEL_PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))]
+WHEEL_PLATFORMS = [
+    f"--platform=manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))
+]
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,17 @@ def parse_release(text: str) -> Version:
         raise KvspecError(f"vLLM {release} is too old: kvspec drives {OLDEST} and later")
     # 0.16 and 0.16.0 are one release, and get one folder.
     return Version(f"{release}.0") if len(release.release) == 2 and str(release) == release.base_version else release
+
+
+def releases_between(first: str, last: str) -> list[str]:
+    """The releases on the user's index from `first` to `last`, both included."""
+    low, high = parse_release(first), parse_release(last)
+    if low >= high:
+        raise KvspecError(f"a range goes from an older release to a newer one, not from {low} to {high}")
+    arguments = ["index", "versions", "--ignore-requires-python", "--only-binary=:all:", *WHEEL_PLATFORMS, "vllm"]
+    lines = pip(arguments, "list vLLM's releases", lambda line: None)
+    listed = (name for line in lines if line.startswith("Available") for name in line.partition(":")[2].split(","))
+    return [str(release) for release in sorted({low, high, *map(Version, listed)}) if low <= release <= high]
 
 
 def install(version: str, python: str, progress: Progress) -> Installation:
@@ -82,7 +95,7 @@ def _unpack(release: Version, folder: Path, progress: Progress) -> None:
     progress(doing, None)
     with TemporaryDirectory(dir=folder) as downloads:
         arguments = ["download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--dest", downloads]
-        arguments += [*(f"--platform={name}" for name in WHEEL_PLATFORMS), f"vllm=={release}"]
+        arguments += [*WHEEL_PLATFORMS, f"vllm=={release}"]
         pip(arguments, f"get vLLM {release}", lambda line: progress(f"{doing}: {line}", None))
         try:
             with ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:

@@ -1,0 +1,65 @@
+"""Adds kvspec's tests to a pytest run, and says at its end what they did not check."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import pytest
+
+from kvspec.report.text import printable
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import FEATURES, Features
+from kvspec.stateful.items import CheckTest, MachineTest, replay_saved
+from kvspec.stateful.project import Project
+
+
+class Stateful:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            self.project = Project(config)
+        except KvspecError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.not_checked: dict[str, None] = {}
+        config.addinivalue_line("markers", "kvspec: a test that kvspec adds under --stateful")
+
+    def pytest_ignore_collect(self, config: pytest.Config) -> bool | None:
+        return config.getoption("stateful_only") or None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        """First, so that -k, -m and --deselect apply to these tests too."""
+        items += session.genitems(Tests.from_parent(session, name="kvspec", nodeid="kvspec", project=self.project))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Properties of a report reach this process from xdist's workers too.
+        self.not_checked |= {str(value): None for name, value in report.user_properties if name == "not checked"}
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for gap in self.not_checked:
+            terminalreporter.write_line(printable(f"kvspec did not check {gap}"))
+
+
+class Tests(pytest.Collector):
+    def __init__(self, *, project: Project, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.project = project
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for file, scenario in self.project.corpus.items():
+            check = partial(replay_saved, self.project, scenario)
+            yield CheckTest.from_parent(self, name=f"corpus[{self.project.engine}-{file}]", check=check)
+        features = [name for name in FEATURES if name in self.project.features]
+        for size in range(3):
+            for required in combinations(features, size):
+                yield self._test("+".join(required) or "plain", frozenset(required), frozenset())
+        if len(features) > 2:
+            yield self._test("mixed", frozenset(), self.project.features)
+        if self.project.engine == "reference":
+            from kvspec.stateful.proofs import checks
+
+            yield from (CheckTest.from_parent(self, name=name, check=check) for name, check in checks())
+
+    def _test(self, label: str, required: Features, optional: Features) -> pytest.Item:
+        name = f"contract[{self.project.engine}-{label}]"
+        return MachineTest.from_parent(self, name=name, project=self.project, required=required, optional=optional)

@@ -1,0 +1,68 @@
+"""What a project has set for `pytest --stateful`, and its engine, which starts when the first test needs it."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from kvspec.engines.names import importable_engines, parse_engine
+from kvspec.files.baselines import load_baseline
+from kvspec.files.scenarios import load_corpus
+from kvspec.files.settings import load_settings
+from kvspec.report.saved import DEFAULT_FOLDER, save
+from kvspec.report.text import finding_text
+from kvspec.search.backends import Target, open_engine
+from kvspec.search.triage import Triage
+from kvspec.spec.baseline import covering
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import FEATURES, parse_features
+from kvspec.spec.finding import Finding
+
+
+class Project:
+    def __init__(self, config: pytest.Config) -> None:
+        settings = load_settings(config.rootpath)
+        engine = config.getoption("kvspec_engine")
+        self.engine: str = (settings.engine or "") if engine is None else engine
+        if not self.engine:
+            raise KvspecError(
+                "--stateful needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
+                f"pyproject.toml. Importable here: {', '.join(importable_engines())}. vllm@VERSION installs a release"
+            )
+        parse_engine(self.engine)
+        self.features = parse_features(FEATURES if settings.features is None else settings.features)
+        self.features_were_named = settings.features is not None
+        self.folder = Path(settings.out or DEFAULT_FOLDER)
+        baseline = config.getoption("kvspec_baseline") or settings.baseline
+        self.baseline = load_baseline(Path(baseline)) if baseline else []
+        corpus = config.getoption("kvspec_corpus") or settings.corpus
+        self.corpus = load_corpus(Path(corpus)) if corpus else {}
+        self._resources = ExitStack()
+        self._opened: Target | KvspecError | None = None
+        config.add_cleanup(self._resources.close)
+
+    def target(self) -> Target:
+        if self._opened is None:
+            try:
+                self._opened = self._resources.enter_context(open_engine(self.engine, self.features))
+            except KvspecError as error:
+                self._opened = error
+        if isinstance(self._opened, KvspecError):
+            raise self._opened
+        return self._opened
+
+    def news_in(self, failure: Finding) -> Finding | None:
+        """A failure that uses many features looks covered more easily than its shrunk form, so some are shrunk."""
+        if not covering(self.baseline, failure):
+            return failure
+        self._triage.consider(failure)
+        findings = self._triage.findings
+        return findings.pop() if findings and not covering(self.baseline, findings[-1]) else None
+
+    def report(self, finding: Finding) -> str:
+        return finding_text(save(finding, self.engine, self.folder))
+
+    @cached_property
+    def _triage(self) -> Triage:
+        return Triage(self.target().backend, stopped=lambda: False)
