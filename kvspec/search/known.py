@@ -29,8 +29,9 @@ def with_new_entries(baseline: list[Entry], summary: Summary) -> list[Entry]:
 
 def excuse_by_baseline(baseline: list[Entry], summary: Summary) -> None:
     def excuse(finding: Finding) -> str | None:
-        entry = covering(baseline, finding)
-        return entry and f"in the baseline{f' ({entry.reason})' if entry.reason else ''}"
+        if (entry := covering(baseline, finding)) is None:
+            return None
+        return f"in the baseline ({entry.reason})" if entry.reason else "in the baseline"
 
     _set_aside(summary, excuse)
 
