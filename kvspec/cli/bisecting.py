@@ -10,7 +10,6 @@ from kvspec.files.scenarios import load_scenario
 from kvspec.report.text import printable
 from kvspec.search.backends import open_engine
 from kvspec.search.bisection import bisect
-from kvspec.search.verdict import examine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 
@@ -27,7 +26,7 @@ def bisect_releases(path: Path, span: str) -> int:
     def outcome(release: str) -> str | None:
         try:
             with open_engine(f"vllm@{release}{options}", features_of(scenario), progress) as target:
-                result = examine(target.backend, scenario)
+                result = target.examine(scenario)
         except KvspecError as error:
             if release in (releases[0], releases[-1]):
                 raise

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from kvspec.spec.difference import KINDS
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES
 
@@ -30,6 +31,13 @@ ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save scenarios here, not in kvspec-findings.")]
+Time = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")]
+Scenarios = Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Random by default.")]
+Features = Annotated[str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")]
+Corpus = Annotated[Path | None, typer.Option(metavar="DIR", help="Replay the scenarios in DIR first.")]
+Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings not in FILE.")]
+UpdateBaseline = Annotated[bool, typer.Option("--update-baseline", help="Write that file.")]
 
 
 @contextmanager
@@ -44,13 +52,13 @@ def _errors_as_messages() -> Iterator[None]:
 @app.command()
 def check(
     engine: Engine = None,
-    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")] = None,
-    scenarios: Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Random by default.")] = None,
-    features: Annotated[str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")] = None,
-    corpus: Annotated[Path | None, typer.Option(metavar="DIR", help="Replay the scenarios in DIR first.")] = None,
-    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings not in FILE.")] = None,
-    update_baseline: Annotated[bool, typer.Option("--update-baseline", help="Write that file.")] = False,
+    time: Time = None,
+    scenarios: Scenarios = None,
+    seed: Seed = None,
+    features: Features = None,
+    corpus: Corpus = None,
+    baseline: Baseline = None,
+    update_baseline: UpdateBaseline = False,
     against: Annotated[str | None, typer.Option(metavar="ENGINE", help="Fail only where this base holds.")] = None,
     json: Json = None,
     junit: Junit = None,
@@ -59,11 +67,53 @@ def check(
     """Search for scenarios in which an engine breaks the contract."""
     from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
+    from kvspec.cli.searching import SearchOptions
 
     with _errors_as_messages():
-        plan = judging.plan_search(time, scenarios, seed, features)
-        history = judging.History(corpus, baseline, update_baseline, against)
-        raise typer.Exit(judging.check(engine, plan, history, Outputs(json, junit, out)))
+        options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
+        raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out)))
+
+
+@app.command()
+def diff(
+    first: Annotated[str, typer.Argument(help="An engine, as for check.")],
+    second: Annotated[str, typer.Argument(help="The engine to compare it with.")],
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help=f"Take as intended one of {', '.join(KINDS)}.")
+    ] = None,
+    outcomes: Annotated[
+        bool, typer.Option("--outcomes", help="Compare only refusals, endings, outputs and verdicts.")
+    ] = False,
+    replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Run this scenario, and do not search.")] = None,
+    time: Time = None,
+    scenarios: Scenarios = None,
+    seed: Seed = None,
+    features: Features = None,
+    corpus: Corpus = None,
+    baseline: Baseline = None,
+    update_baseline: UpdateBaseline = False,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+) -> None:
+    """Search for scenarios in which two engines behave differently."""
+    from kvspec.cli import diffing
+    from kvspec.cli.outputs import Outputs
+    from kvspec.cli.searching import SearchOptions
+
+    with _errors_as_messages():
+        options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
+        question = diffing.Question(first, second, ignore, outcomes)
+        raise typer.Exit(diffing.diff(question, options, replay, Outputs(json, junit, out)))
+
+
+@app.command()
+def profiles(names: Annotated[list[str] | None, typer.Argument(help="One or two, as vllm-0.18.0.")] = None) -> None:
+    """List the reference's profiles, the rules of one, or what changes between two."""
+    from kvspec.cli import diffing
+
+    with _errors_as_messages():
+        diffing.show_profiles(names or [])
 
 
 @app.command()

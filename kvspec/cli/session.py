@@ -21,7 +21,7 @@ EXIT_STATUS = {"holds": 0, "refused": 0, "violated": 1, "inconclusive": 3, "unsu
 
 def engine_name(given: str | None, settings: Settings) -> str:
     # An empty name, as from an unset variable, must be an error and not a pass for the reference.
-    return next(name for name in (given, settings.engine, "reference") if name is not None)
+    return settings.declared(next(name for name in (given, settings.engine, "reference") if name is not None))
 
 
 def require_seconds(option: str, seconds: float) -> None:
@@ -46,7 +46,7 @@ def run(summary: Summary, features: Features, job: Callable[[Target, Progress, I
     except KeyboardInterrupt:
         summary.conclude({"interrupted": True})
     except KvspecError as error:
-        if not summary.findings:
+        if not summary.findings and not summary.known:
             raise
         summary.conclude({f"stopped early: {error}": True})
 
@@ -56,9 +56,9 @@ def finish(summary: Summary, outputs: Outputs, source: Path | None = None) -> in
     summary.findings.sort(key=lambda finding: (finding.key, len(finding.needs)))
     try:
         findings = [
-            Saved(finding, source, summary.engine)
+            Saved(finding, source, summary.engine, summary.comparison)
             if source and not outputs.folder
-            else save(finding, summary.engine, outputs.folder or DEFAULT_FOLDER)
+            else save(finding, summary.engine, outputs.folder or DEFAULT_FOLDER, summary.comparison)
             for finding in summary.findings
         ]
         outputs.write(summary, findings)

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -22,6 +23,16 @@ class Settings(BaseModel):
     out: str | None = None
     baseline: str | None = None
     corpus: str | None = None
+    policy: Literal["stock", "own"] | None = None
+    """How the project's scheduler class admits and preempts. With `own`, `diff` compares outcomes only."""
+    ignore: list[str] = []
+    """The kinds of difference that are intended."""
+
+    def declared(self, engine: str) -> str:
+        """The name with the declared policy in it, so that a replay command works outside the project too."""
+        options = {option.partition("=")[0].strip() for option in engine.split(",")[1:]}
+        applies = self.policy == "stock" and "scheduler" in options and "policy" not in options
+        return f"{engine},policy=stock" if applies else engine
 
 
 class _Tools(BaseModel):

@@ -4,6 +4,7 @@ A profile states how its release sizes chunks, validates a config and picks a vi
 sound reference, so it is no exact model, and what is derived from it counts only once the real engine confirms it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -181,9 +182,22 @@ PROFILES: dict[str, Rules] = {
         lookahead=lookahead_everywhere,
     ),
 }
+RULE_SETS = {"reference": SOUND, **PROFILES}
 
 
 def profile(name: str) -> Rules:
-    if name not in PROFILES:
-        raise KvspecError(f"there is no profile {name!r}; the profiles are {', '.join(PROFILES)}")
-    return PROFILES[name]
+    if name not in RULE_SETS:
+        raise KvspecError(f"{no_profile(name)}. The profiles are {', '.join(PROFILES)}")
+    return RULE_SETS[name]
+
+
+def no_profile(name: str) -> str:
+    """Says that a release has no profile, and which comes nearest in the order of releases."""
+    if not (release := _release(name)):
+        return f"there is no profile {name!r}"
+    nearest = min(PROFILES, key=lambda each: [abs(a - b) for a, b in zip(_release(each), release, strict=False)])
+    return f"{name} has no profile; the nearest is {nearest}"
+
+
+def _release(name: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", name)] if name.startswith("vllm") else []

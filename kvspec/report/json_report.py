@@ -5,7 +5,7 @@ import json
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
 from kvspec.spec.baseline import Entry
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, key_of
 
 FORMAT = 1
 
@@ -14,6 +14,7 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
     report = {
         "format": FORMAT,
         "engine": summary.engine,
+        **({"other_engine": summary.comparison[0]} if summary.compares else {}),
         "description": summary.description,
         "seed": summary.seed,
         "verdict": summary.verdict,
@@ -25,6 +26,7 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
                 "message": saved.finding.violation.message,
                 "scenario": str(saved.path),
                 "replay": saved.command,
+                **_difference(saved.finding),
             }
             for saved in findings
         ],
@@ -37,6 +39,7 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
             **summary.counts,
             "verdicts": dict(sorted(summary.verdicts.items())),
             "situations": dict(sorted(summary.situations.items())),
+            "tallies": dict(sorted(summary.tallies.items())),
         },
         "theorems": [
             {
@@ -59,3 +62,8 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
 
 def _identity(finding: Finding | Entry) -> dict[str, object]:
     return {"key": finding.key, "features": sorted(finding.features), "situations": sorted(finding.situations)}
+
+
+def _difference(finding: Finding) -> dict[str, object]:
+    sides = [{"engine": side.engine, "breaks": side.violation and key_of(side.violation)} for side in finding.sides]
+    return {"kind": finding.violation.clause, "sides": sides} if sides else {}

@@ -8,12 +8,13 @@ from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, printable, title, verdict_line
 from kvspec.search.summary import Summary
 from kvspec.search.verdict import unjudged
+from kvspec.spec.difference import AGREEMENT
 
 _STATEMENT_TAGS = {"refuted": "failure", "unconfirmed": "error", "unknown": "error", "vacuous": "skipped"}
 
 
 def junit_report(summary: Summary, findings: list[Saved]) -> str:
-    engine = printable(summary.engine)
+    engine = printable(summary.title)
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=f"kvspec {engine}", time=f"{summary.seconds:.3f}")
 
@@ -24,7 +25,7 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
         theorem = case(statement.name)
         if tag := _STATEMENT_TAGS.get(statement.verdict):
             SubElement(theorem, tag, message=statement.verdict).text = statement_text(statement)
-    for name in PROPERTIES:
+    for name in (AGREEMENT,) if summary.compares else PROPERTIES:
         failures = [saved for saved in findings if saved.finding.violation.property == name]
         for saved in failures:
             message = printable(saved.finding.violation.message)

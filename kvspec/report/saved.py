@@ -17,17 +17,20 @@ class Saved:
     finding: Finding
     path: Path
     engine: str
+    comparison: tuple[str, ...] = ()
 
     @property
     def command(self) -> str:
+        if self.comparison:
+            return shlex.join(["kvspec", "diff", self.engine, *self.comparison, "--replay", str(self.path)])
         return shlex.join(["kvspec", "replay", str(self.path), self.engine])
 
 
-def save(finding: Finding, engine: str, folder: Path) -> Saved:
+def save(finding: Finding, engine: str, folder: Path, comparison: tuple[str, ...] = ()) -> Saved:
     """The name ends in a digest of the content, so that no run overwrites another's scenario."""
     content = scenario_text(finding.scenario).encode()
     label = re.sub(r"[^A-Za-z0-9]+", "-", finding.key)[:100]
     path = folder / f"{label}-{sha256(content).hexdigest()[:8]}.json"
     folder.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    return Saved(finding, path, engine)
+    return Saved(finding, path, engine, comparison)

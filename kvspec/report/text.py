@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from itertools import groupby
 
 from kvspec.files.scenarios import event_fields
 from kvspec.report.saved import Saved
+from kvspec.report.steps import side_by_side, step_table
 from kvspec.search.summary import Summary
 from kvspec.spec.baseline import Entry
 from kvspec.spec.config import Config
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, key_of
 from kvspec.spec.scenario import Abort, Event, Step
-from kvspec.spec.trace import Scheduled, Settled, Trace, Work
 
-STEPS_SHOWN = 5
 EVENTS_SHOWN = 20
 
 
@@ -28,7 +26,12 @@ def finding_text(saved: Saved) -> str:
     sections = {
         "config": list(_knobs(finding)) or ["the defaults"],
         "events": [event_text(event) for event in events[:EVENTS_SHOWN]] + more,
-        "steps": _step_table(finding.run.trace),
+        "steps": side_by_side(finding.sides) if finding.sides else step_table(finding.run.trace),
+        "broken": [
+            f"{side.engine} breaks {key_of(side.violation)}: {side.violation.message}"
+            for side in finding.sides
+            if side.violation
+        ],
         "replay": [saved.command],
     }
     lines = [title(finding), f"  {message}", ""]
@@ -47,6 +50,8 @@ def notes(summary: Summary) -> Iterator[str]:
         yield printable(f"known: {title(finding)}: {why}")
     for entry in summary.stale:
         yield printable(f"no longer reproduces: the baseline's {title(entry)} {entry.reason}".strip())
+    for what, count in sorted(summary.tallies.items()):
+        yield printable(f"scenarios that {what}: {count:,}")
     yield from map(printable, summary.remarks)
     if summary.never_reached:
         yield f"never reached: {', '.join(summary.never_reached)}"
@@ -55,7 +60,7 @@ def notes(summary: Summary) -> Iterator[str]:
 
 
 def verdict_line(summary: Summary) -> str:
-    parts = [f"{summary.verdict}: {summary.engine}"]
+    parts = [f"{summary.verdict}: {summary.title}"]
     if summary.findings:
         parts.append(_counted(len(summary.findings), "finding"))
     if summary.known:
@@ -101,41 +106,3 @@ def event_text(event: Event) -> str:
         f"{name} {value}" for name, value in event_fields(event).items() if name not in ("event", "request", "prompt")
     ]
     return ", ".join([f"add {event.request}: prompt {prompt}", *details])
-
-
-def _step_table(trace: Trace) -> list[str]:
-    """The last steps, and before them the last that admitted or preempted. Equal steps share a row."""
-    steps: list[tuple[bool, list[str]]] = []
-    settled = 0
-    for record in trace:
-        if isinstance(record, Scheduled):
-            steps.append((bool(record.preempted) or any(work.admitted for work in record.work), _step(record)))
-        elif isinstance(record, Settled):
-            steps[settled][1].extend(f"{output.request} ends" for output in record.outputs if output.ending)
-            settled += 1
-    rows: list[str] = []
-    turning_points: list[int] = []
-    number = 1
-    for (is_turning_point, parts), same in groupby(steps):
-        last = number + len(list(same)) - 1
-        turning_points += [len(rows)] * is_turning_point
-        rows.append(f"{number if number == last else f'{number}-{last}':>7}  {'; '.join(parts)}")
-        number = last + 1
-    shown = {*turning_points[-STEPS_SHOWN:], *range(len(rows))[-STEPS_SHOWN:]}
-    table: list[str] = []
-    for is_shown, indices in groupby(range(len(rows)), shown.__contains__):
-        table += [rows[index] for index in indices] if is_shown else [f"{'...':>7}"]
-    return table
-
-
-def _step(step: Scheduled) -> list[str]:
-    parts = [", ".join(map(_work, step.work)) or "nothing", f"{step.free} free"]
-    for what, names in (("refused", step.refused), ("preempted", step.preempted)):
-        if names:
-            parts.append(f"{what} {', '.join(dict.fromkeys(names))}")
-    return parts
-
-
-def _work(work: Work) -> str:
-    drafts = f" ({work.accepted} of {work.drafts} drafts right)" if work.drafts else ""
-    return f"{work.request} {work.start}+{work.count}{drafts}"

@@ -9,8 +9,9 @@ from kvspec.engines.names import parse_engine
 from kvspec.engines.store import Progress
 from kvspec.engines.vllm.launch import launch
 from kvspec.reference.engine import Reference
-from kvspec.reference.profiles import PROFILES, profile
-from kvspec.reference.rules import SOUND, Rules
+from kvspec.reference.profiles import RULE_SETS, profile
+from kvspec.reference.rules import Rules
+from kvspec.search.verdict import Result, examine
 from kvspec.spec.engine import Backend, Engine
 from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
@@ -42,13 +43,18 @@ class Target:
 
     @property
     def rules(self) -> Rules | None:
-        return SOUND if self.profile == "reference" else PROFILES.get(self.profile)
+        return RULE_SETS.get(self.profile)
+
+    def examine(self, scenario: Scenario) -> Result:
+        return examine(self.backend, scenario)
+
+    def restart(self) -> None:
+        self.backend.restart()
 
 
 def reference_target(name: str) -> Target:
-    if name == "reference":
-        return Target(InProcess(Reference()), "the sound reference", profile=name)
-    return Target(InProcess(Reference(profile(name))), f"the reference under the profile {name}", profile=name)
+    description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
+    return Target(InProcess(Reference(profile(name))), description, profile=name)
 
 
 def quietly(doing: str, done: float | None) -> None:

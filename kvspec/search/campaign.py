@@ -7,10 +7,9 @@ from itertools import takewhile
 from time import monotonic
 
 from kvspec.contract.situations import reachable_with
-from kvspec.search.backends import Target
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Triage
-from kvspec.search.verdict import examine
+from kvspec.search.verdict import Subject
 from kvspec.search.walker import Walker
 from kvspec.spec.features import FEATURES, Features
 from kvspec.spec.scenario import Scenario
@@ -29,6 +28,10 @@ class Plan:
     corpus: dict[str, Scenario] = field(default_factory=dict)
     """Replayed first, on top of the time or the count."""
 
+    @property
+    def wanted(self) -> Features:
+        return frozenset(FEATURES) if self.features is None else self.features
+
     def share_done(self, summary: Summary) -> float:
         if self.scenarios:
             return summary.scenarios / (self.scenarios + len(self.corpus))
@@ -36,25 +39,25 @@ class Plan:
 
 
 def search(
-    target: Target,
+    subject: Subject,
     plan: Plan,
     summary: Summary,
     stopped: Callable[[], bool] = lambda: False,
     on_change: Callable[[str], None] = lambda doing: None,
 ) -> None:
-    wanted = frozenset(FEATURES) if plan.features is None else plan.features
-    features = wanted.difference(target.lacking)
-    summary.not_checked += [f"the feature {name}: {target.lacking[name]}" for name in sorted(wanted - features)]
-    walker, triage = Walker(plan.seed, features), Triage(target.backend, stopped)
+    wanted = plan.wanted
+    features = wanted.difference(subject.lacking)
+    summary.not_checked += [f"the feature {name}: {subject.lacking[name]}" for name in sorted(wanted - features)]
+    walker, triage = Walker(plan.seed, features), Triage(subject, stopped)
     summary.findings = triage.findings
     for name, scenario in takewhile(lambda _: not stopped(), plan.corpus.items()):
         on_change("replaying the corpus")
-        _replay_saved(target, name, scenario, summary)
+        _replay_saved(subject, name, scenario, summary)
     unsupported: Counter[str] = Counter()
     while plan.share_done(summary) < 1 and not stopped():
         on_change("searching")
         began = monotonic()
-        result = examine(target.backend, walker.scenario())
+        result = subject.examine(walker.scenario())
         summary.seconds += monotonic() - began
         summary.count(result)
         if result.verdict == "unsupported":
@@ -75,9 +78,9 @@ def search(
     summary.conclude(doubts)
 
 
-def _replay_saved(target: Target, name: str, scenario: Scenario, summary: Summary) -> None:
-    target.backend.restart()
-    result = examine(target.backend, scenario)
+def _replay_saved(subject: Subject, name: str, scenario: Scenario, summary: Summary) -> None:
+    subject.restart()
+    result = subject.examine(scenario)
     summary.count(result)
     if result.finding:
         summary.findings.append(result.finding)
@@ -85,9 +88,9 @@ def _replay_saved(target: Target, name: str, scenario: Scenario, summary: Summar
         summary.not_checked.append(f"{name} in the corpus: {result.reason}")
 
 
-def replay(target: Target, scenario: Scenario, summary: Summary) -> None:
+def replay(subject: Subject, scenario: Scenario, summary: Summary) -> None:
     began = monotonic()
-    result = examine(target.backend, scenario)
+    result = subject.examine(scenario)
     summary.seconds = monotonic() - began
     summary.count(result)
     summary.verdict, summary.reason = result.verdict, result.reason

@@ -8,21 +8,18 @@ from pathlib import Path
 from time import monotonic
 
 from kvspec.contract.judge import PROPERTIES
+from kvspec.engines.store import Progress
 from kvspec.explorer.graph import Edge, Graph
 from kvspec.explorer.walk import Exploration, Limits, explore
 from kvspec.files.models import load_model
-from kvspec.reference.profiles import PROFILES
+from kvspec.reference.profiles import RULE_SETS, no_profile
 from kvspec.reference.rules import SOUND
 from kvspec.search.backends import InProcess, Target
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Triage
-from kvspec.search.verdict import examine
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.model import Model
 from kvspec.spec.scenario import Event, Scenario, Step
-
-RULE_SETS = {"reference": SOUND, **PROFILES}
-Progress = Callable[[str, float | None], None]
 
 
 def shipped_models() -> dict[str, Path]:
@@ -56,9 +53,8 @@ def explore_model(
 
     began = monotonic()
     if target.rules is None:
-        summary.not_checked.append(
-            f"the states of {target.description}: with no profile, those of the reference stand in"
-        )
+        why = no_profile(target.profile) if target.profile else "a class of your own has no profile"
+        summary.not_checked.append(f"the states of {target.description}: those of the reference stand in ({why})")
     try:
         found = explore(model, target.rules or SOUND, limits, stopped, report)
     except (Refused, Unsupported) as error:
@@ -99,8 +95,8 @@ def _suspects(found: Exploration) -> Iterator[tuple[str, list[Edge], str]]:
 def _confirm(
     target: Target, model: Model, graph: Graph, key: str, path: list[Edge], note: str, summary: Summary
 ) -> bool:
-    target.backend.restart()
-    finding = examine(target.backend, _scenario(model, graph, path)).finding
+    target.restart()
+    finding = target.examine(_scenario(model, graph, path)).finding
     if finding is None or finding.key != key:
         return False
     summary.add_if_new(
@@ -113,11 +109,11 @@ def _cover(
     target: Target, model: Model, graph: Graph, summary: Summary, stopped: Callable[[], bool], progress: Progress
 ) -> dict[str, object]:
     """Replays paths that take every edge. The engine is judged by the contract, and need not follow the graph."""
-    triage, total = Triage(target.backend, stopped), sum(1 for _ in graph.covering_paths())
+    triage, total = Triage(target, stopped), sum(1 for _ in graph.covering_paths())
     triage.findings = summary.findings
     for done, path in enumerate(graph.covering_paths()):
         progress(f"replaying: {done:,} of {total:,} paths", done / total)
-        result = examine(target.backend, _scenario(model, graph, path))
+        result = target.examine(_scenario(model, graph, path))
         summary.count(result)
         if result.verdict in ("refused", "unsupported"):
             return {f"on {target.description} the config is {result.verdict}: {result.reason}": True}

@@ -1,19 +1,24 @@
-"""Sets aside the findings that are no news: those in a baseline, and those that the base has too."""
+"""Sets aside the findings that are no news: those in a baseline, and those that the other engine has too."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from kvspec.search.backends import Target
+from kvspec.search.pair import Pair, at_fault
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import examine
-from kvspec.spec.baseline import Entry, covering, entry_for
-from kvspec.spec.finding import Finding
+from kvspec.search.verdict import Subject
+from kvspec.search.walker import neighbours
+from kvspec.spec.baseline import Entry, entry_for
+from kvspec.spec.finding import Finding, covering, key_of
+
+NEIGHBOURS = 300
 
 
-def still_reproducing(target: Target, baseline: list[Entry], summary: Summary) -> list[Entry]:
+def still_reproducing(subject: Subject, baseline: list[Entry], summary: Summary) -> list[Entry]:
     """An entry that cannot be replayed on this engine is kept, since nothing says that it is fixed."""
     kept = []
     for entry in baseline:
-        result = examine(target.backend, entry.scenario)
+        result = subject.examine(entry.scenario)
         if result.verdict in ("unsupported", "inconclusive"):
             summary.not_checked.append(f"the baseline's {entry.key}: {result.reason}")
         elif result.finding is None or result.finding.key != entry.key:
@@ -40,11 +45,27 @@ def excuse_by_base(base: Target, summary: Summary) -> None:
     """A change is to blame only for a scenario that holds without it."""
 
     def excuse(finding: Finding) -> str | None:
-        base.backend.restart()
-        result = examine(base.backend, finding.scenario)
+        base.restart()
+        result = base.examine(finding.scenario)
         if result.verdict == "holds":
             return None
         return f"already there: on the base it is {result.finding.key if result.finding else result.verdict}"
+
+    _set_aside(summary, excuse)
+
+
+def excuse_shared_faults(pair: Pair, summary: Summary) -> None:
+    """Under different policies, a fault that both engines have can take different timing to show."""
+
+    def excuse(finding: Finding) -> str | None:
+        if finding.violation.clause != "verdict" or not (pair.outcomes_only or pair.ignored):
+            return None
+        index = at_fault(finding.sides)
+        broken, other = finding.sides[index].violation, pair.targets[1 - index]
+        for scenario in islice(neighbours(finding.scenario), NEIGHBOURS):
+            if broken and (found := other.examine(scenario).finding) and found.key == key_of(broken):
+                return f"{pair.names[1 - index]} breaks {found.key} too, on the same config with other events"
+        return None
 
     _set_aside(summary, excuse)
 

@@ -6,7 +6,6 @@ from kvspec.proofs.questions import Question, questions
 from kvspec.reference.profiles import PROFILES
 from kvspec.search.backends import Target
 from kvspec.search.summary import Statement, Summary
-from kvspec.search.verdict import examine
 from kvspec.solver.prover import prove, smallest_counterexample
 from kvspec.solver.theorem import Theorem, premises_of
 from kvspec.spec.errors import KvspecError
@@ -58,7 +57,7 @@ def _replay(target: Target, question: Question, statement: Statement, seconds: f
         return
     statement.proof.counterexample = values
     target.backend.restart()
-    result = examine(target.backend, scenario)
+    result = target.examine(scenario)
     summary.count(result)
     finding = result.finding
     if finding is None or finding.violation.property not in ("progress", "completion"):

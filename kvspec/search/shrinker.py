@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from kvspec.search import moves
-from kvspec.search.verdict import examine
-from kvspec.spec.engine import Backend
+from kvspec.search.verdict import Subject
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
 
@@ -15,8 +14,8 @@ RUNS_PER_SPIN = 80
 
 
 class Shrinker:
-    def __init__(self, backend: Backend, finding: Finding, stopped: Callable[[], bool] = lambda: False) -> None:
-        self.backend, self.best, self.stopped = backend, finding, stopped
+    def __init__(self, subject: Subject, finding: Finding, stopped: Callable[[], bool] = lambda: False) -> None:
+        self.subject, self.best, self.stopped = subject, finding, stopped
         self.tried = {repr(finding.scenario)}
         self.runs_left = RUNS
 
@@ -39,8 +38,8 @@ class Shrinker:
                 index += 1
         self.runs_left = 1
         self._attempt(moves.renamed(self.best.scenario))
-        self.backend.restart()
-        again = examine(self.backend, self.best.scenario).finding
+        self.subject.restart()
+        again = self.subject.examine(self.best.scenario).finding
         return again if again and again.key == self.best.key else None
 
     def _exhaust(self, candidates: Callable[[Scenario], Iterator[Scenario]]) -> None:
@@ -68,8 +67,8 @@ class Shrinker:
         if self.runs_left <= 0 or self.stopped() or repr(scenario) in self.tried:
             return False
         self.tried.add(repr(scenario))
-        finding = examine(self.backend, scenario).finding
-        self.runs_left -= RUNS_PER_SPIN if finding and finding.violation.clause == "spin" else 1
+        finding = self.subject.examine(scenario).finding
+        self.runs_left -= RUNS_PER_SPIN if finding and finding.key.endswith("spin") else 1
         if finding is None or finding.key != self.best.key:
             return False
         self.best = finding

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from kvspec.search.verdict import Result, Verdict
 from kvspec.spec.baseline import Entry
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, is_among
 
 if TYPE_CHECKING:
     from kvspec.solver.prover import Proof
@@ -30,6 +30,8 @@ class Summary:
     engine: str
     """As the user named it."""
     seed: int | None = None
+    comparison: tuple[str, ...] = ()
+    """For `diff`: the other engine, then the flags that say what is compared."""
     description: str = ""
     verdict: Verdict = "inconclusive"
     reason: str = ""
@@ -43,6 +45,7 @@ class Summary:
     seconds: float = 0.0
     """Spent searching, without start-up and shrinking."""
     situations: Counter[str] = field(default_factory=Counter)
+    tallies: Counter[str] = field(default_factory=Counter)
     never_reached: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -54,14 +57,23 @@ class Summary:
     def scenarios(self) -> int:
         return self.verdicts.total()
 
+    @property
+    def compares(self) -> bool:
+        return bool(self.comparison)
+
+    @property
+    def title(self) -> str:
+        return " and ".join([self.engine, *self.comparison[:1]])
+
     def count(self, result: Result) -> None:
         self.verdicts[result.verdict] += 1
         self.steps += result.steps
         self.situations.update(result.situations)
+        self.tallies.update(result.tallies)
         self.not_checked += [gap for gap in result.not_checked if gap not in self.not_checked]
 
     def add_if_new(self, finding: Finding) -> None:
-        if all((known.key, known.needs) != (finding.key, finding.needs) for known in self.findings):
+        if not is_among(self.findings, finding):
             self.findings.append(finding)
 
     def conclude(self, doubts: Mapping[str, object], refuted: bool = False) -> None:

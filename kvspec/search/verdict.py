@@ -2,14 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from kvspec.contract.judge import POLICY_PROPERTIES, Judge
 from kvspec.spec.engine import Backend
 from kvspec.spec.features import options_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.trace import Arrived, Drained, NotStarted, Run, Scheduled
+from kvspec.spec.trace import Arrived, Drained, NotStarted, Outcome, Run, Scheduled
 
 Verdict = Literal["holds", "violated", "inconclusive", "refused", "unsupported"]
 
@@ -25,10 +25,26 @@ class Result:
     steps: int = 0
     situations: Counter[str] = field(default_factory=Counter)
     not_checked: tuple[str, ...] = ()
+    tallies: tuple[str, ...] = ()
+    """Further things that a run counts scenarios by."""
+
+
+class Subject(Protocol):
+    """What a search puts scenarios to: one engine under the contract, or two that should agree."""
+
+    @property
+    def lacking(self) -> dict[str, str]: ...
+
+    def examine(self, scenario: Scenario) -> Result: ...
+
+    def restart(self) -> None: ...
 
 
 def examine(backend: Backend, scenario: Scenario) -> Result:
-    run = backend.run(scenario)
+    return judge_run(scenario, backend.run(scenario))
+
+
+def judge_run(scenario: Scenario, run: Outcome) -> Result:
     if isinstance(run, NotStarted):
         return Result(run.verdict, run.reason)
     judge, finding, steps = Judge(run.layout), None, 0

@@ -1,12 +1,14 @@
 """The seeded walker: whole scenarios from a plain random generator."""
 
 from collections import Counter
+from collections.abc import Iterator
 from random import Random
 
 from kvspec.search.configs import chance, draw_config, draw_features
 from kvspec.search.events import draw_abort, draw_add, draw_step
-from kvspec.spec.features import Features
-from kvspec.spec.scenario import Add, Event, Scenario
+from kvspec.spec.config import Config
+from kvspec.spec.features import Features, features_of
+from kvspec.spec.scenario import Add, Event, Scenario, Step
 
 
 class Walker:
@@ -18,20 +20,8 @@ class Walker:
         self.failures[features] += 1
 
     def scenario(self) -> Scenario:
-        random = self.random
         features = self._features()
-        config = draw_config(random, features)
-        requests: list[Add] = []
-        events: list[Event] = []
-        pauses = random.choice((30, 60, 90))
-        for _ in range(random.randint(1, 10)):
-            requests.append(draw_add(random, config, requests))
-            events.append(requests[-1])
-            if chance(random, pauses):
-                events.append(draw_step(random, config, requests[-1]))
-            if "abort" in features and chance(random, 35):
-                events.append(draw_abort(random, requests))
-        return Scenario(config, tuple(events))
+        return _draw_scenario(self.random, draw_config(self.random, features), features)
 
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""
@@ -39,3 +29,30 @@ class Walker:
             features = draw_features(self.random, self.allowed)
             if chance(self.random, max(25, 100 - 5 * self.failures[features])):
                 return features
+
+
+def neighbours(scenario: Scenario) -> Iterator[Scenario]:
+    """Scenarios on the same config, without end: in turn the same events with other steps between, and new ones."""
+    random, config = Random(0), scenario.config
+    longest = max((event.times for event in scenario.events if isinstance(event, Step)), default=1)
+    while True:
+        events: list[Event] = []
+        for event in scenario.events:
+            if not isinstance(event, Step):
+                events += [event, Step(random.randint(1, longest + 2))] if chance(random, 65) else [event]
+        yield Scenario(config, tuple(events))
+        yield _draw_scenario(random, config, features_of(scenario))
+
+
+def _draw_scenario(random: Random, config: Config, features: Features) -> Scenario:
+    requests: list[Add] = []
+    events: list[Event] = []
+    pauses = random.choice((30, 60, 90))
+    for _ in range(random.randint(1, 10)):
+        requests.append(draw_add(random, config, requests))
+        events.append(requests[-1])
+        if chance(random, pauses):
+            events.append(draw_step(random, config, requests[-1]))
+        if "abort" in features and chance(random, 35):
+            events.append(draw_abort(random, requests))
+    return Scenario(config, tuple(events))

@@ -1,10 +1,12 @@
 """What a check reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.trace import Run
+from kvspec.spec.trace import Outcome, Run
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,16 @@ def key_of(violation: Violation) -> str:
 
 
 @dataclass(frozen=True)
+class Side:
+    """What one of two engines did, up to where they differ."""
+
+    engine: str
+    outcome: Outcome
+    violation: Violation | None = None
+    """How it breaks the contract, there or later."""
+
+
+@dataclass(frozen=True)
 class Finding:
     violation: Violation
     scenario: Scenario
@@ -29,6 +41,8 @@ class Finding:
     """Its trace ends with the record that breaks the contract."""
     situations: frozenset[str]
     """The options and situations that the scenario involves, of those that tell findings apart."""
+    sides: tuple[Side, ...] = ()
+    """Both engines, if the finding is a difference."""
 
     @property
     def key(self) -> str:
@@ -41,3 +55,24 @@ class Finding:
     @property
     def needs(self) -> frozenset[str]:
         return self.features | self.situations
+
+
+class Identified(Protocol):
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def needs(self) -> frozenset[str]: ...
+
+
+Known = TypeVar("Known", bound=Identified)
+
+
+def covering(known: Iterable[Known], finding: Finding) -> Known | None:
+    """The closest of those with the finding's key that need nothing which the finding does not."""
+    matches = (each for each in known if each.key == finding.key and each.needs <= finding.needs)
+    return max(matches, key=lambda each: len(each.needs), default=None)
+
+
+def is_among(known: Iterable[Identified], finding: Finding) -> bool:
+    return any((each.key, each.needs) == (finding.key, finding.needs) for each in known)

@@ -11,11 +11,9 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from kvspec.search.machines import machine
 from kvspec.search.shrinker import Shrinker
-from kvspec.search.verdict import examine
-from kvspec.spec.baseline import covering
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, covering
 from kvspec.spec.scenario import Scenario
 from kvspec.stateful.project import Project
 
@@ -44,7 +42,7 @@ class CheckTest(pytest.Item):
 
 
 def replay_saved(project: Project, scenario: Scenario) -> str | None:
-    result = examine(project.target().backend, scenario)
+    result = project.target().examine(scenario)
     if result.finding and covering(project.baseline, result.finding):
         pytest.xfail(f"in the baseline: {result.finding.key}")
     if result.finding:
@@ -72,7 +70,7 @@ class MachineTest(CheckTest):
         known: set[str] = set()
 
         def check(scenario: Scenario) -> None:
-            result = examine(target.backend, scenario)
+            result = target.examine(scenario)
             verdicts[result.verdict] += 1
             gaps = (("not checked", gap) for gap in result.not_checked)
             self.user_properties += [gap for gap in gaps if gap not in self.user_properties]
@@ -110,7 +108,7 @@ class MachineTest(CheckTest):
         )
 
     def _report(self, failure: Finding) -> str:
-        finding = Shrinker(self.project.target().backend, failure).shrink()
+        finding = Shrinker(self.project.target(), failure).shrink()
         if finding is None:
             return f"inconclusive: {failure.key} was seen, but not confirmed in a fresh worker"
         return self.project.report(finding)

@@ -14,17 +14,16 @@ from kvspec.report.saved import DEFAULT_FOLDER, save
 from kvspec.report.text import finding_text
 from kvspec.search.backends import Target, open_engine
 from kvspec.search.triage import Triage
-from kvspec.spec.baseline import covering
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, parse_features
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, covering
 
 
 class Project:
     def __init__(self, config: pytest.Config) -> None:
         settings = load_settings(config.rootpath)
         engine = config.getoption("kvspec_engine")
-        self.engine: str = (settings.engine or "") if engine is None else engine
+        self.engine = settings.declared((settings.engine or "") if engine is None else engine)
         if not self.engine:
             raise KvspecError(
                 "--stateful needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
@@ -65,4 +64,4 @@ class Project:
 
     @cached_property
     def _triage(self) -> Triage:
-        return Triage(self.target().backend, stopped=lambda: False)
+        return Triage(self.target(), stopped=lambda: False)

@@ -40,7 +40,9 @@ def test_shrinking_leaves_only_the_knobs_that_matter():
     events = (add("x", 3, 4), Step(2), add("y", 150, 7, priority=2, salt="s"), Abort("x"), add("z", 90))
     groups = (Group("window", 40), Group("mamba"))
     knobs = {"prefix_cache": True, "priority": True, "async_steps": True, "block_size": 32, "token_budget": 20}
-    small = Shrinker(backend, examine(backend, scenario(*events, groups=groups, **knobs)).finding).shrink()
+    small = Shrinker(
+        Target(backend, "a twin"), examine(backend, scenario(*events, groups=groups, **knobs)).finding
+    ).shrink()
     budget = small.scenario.config.token_budget
     assert budget < 16
     assert small.scenario.config == Config(groups=(Group("mamba"),), prefix_cache=True, token_budget=budget)
