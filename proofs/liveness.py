@@ -15,6 +15,7 @@ from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import theorem
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.chunks import aligned_chunk
+from kvspec.spec.config import Config
 from kvspec.spec.layout import Layout
 
 
@@ -33,11 +34,13 @@ def limits(
     assume(threshold >= 0, lookahead >= 0, drafts >= lookahead, share >= 0)
     groups = (cache_group(FULL, block, 1), cache_group(MAMBA, block, 1))[: 2 if mamba else 1]
     more = {"drafts": drafts, "lookahead": lookahead, "draft_slots": share, "long_prefill_threshold": threshold}
-    return layout(groups, length, budget, whole_prompts=bool(whole), prefix_cache=True, **more)
+    return layout(
+        groups, length, budget, whole_prompts=bool(whole), chunked_prefill=not whole, prefix_cache=True, **more
+    )
 
 
 def gets_a_token(rules: Rules, given: Layout, start: int, known: int, admitted: int) -> bool:
-    accepted = rules.adjust(given)
+    accepted = rules.adjust(Config(), given)
     assume(rules.limits_refusal(given) is None)
     assume(start >= 0, start < known, known < given.max_model_len)
     assume(start % given.block_size == 0 if admitted else start > 0)

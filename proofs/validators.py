@@ -5,8 +5,7 @@ from dataclasses import replace
 from kvspec.proofs.layouts import FULL, WINDOW
 from kvspec.proofs.liveness import blocks_for_chunk, fits, gets_a_token, limits, pool
 
-from kvspec.reference import profiles
-from kvspec.reference.profiles import PROFILES
+from kvspec.reference.profiles import PROFILES, chunks, startup
 from kvspec.reference.sizing import Ask
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume
@@ -28,11 +27,11 @@ def alignment_can_progress(given: Layout) -> bool:
     limit = V18.budget_left(given, 0, 0)
     if given.long_prefill_threshold > 0:
         limit = min(limit, given.long_prefill_threshold)
-    shortest_rounded = given.block_size * (2 if profiles.uses_eagle(given) else 1)
+    shortest_rounded = given.block_size * (2 if startup.uses_eagle(given) else 1)
     return limit >= given.block_size or (limit >= 1 and given.max_model_len <= shortest_rounded)
 
 
-@theorem(twin=Edit(profiles.plain_alignment_only, "layout.drafts > 0", "layout.drafts >= 0"))
+@theorem(twin=Edit(startup.plain_alignment_only, "layout.drafts > 0", "layout.drafts >= 0"))
 def vllm_0_16_accepts_a_budget_that_stalls(block: int, length: int, budget: int) -> bool:
     """vLLM 0.16.0 accepts every budget below the Mamba block size, and the longest prompt then gets no token."""
     assume(budget < block, length > block)
@@ -40,7 +39,7 @@ def vllm_0_16_accepts_a_budget_that_stalls(block: int, length: int, budget: int)
     return V16.limits_refusal(given) is None and V16.count(given, first_chunk_of_the_longest_prompt(given)) == 0
 
 
-@theorem(twin=Edit(profiles.block_within_budget, "token_budget < block", "token_budget < block - 1"))
+@theorem(twin=Edit(startup.block_within_budget, "token_budget < block", "token_budget < block - 1"))
 def block_within_budget_suffices_without_a_share(
     block: int, length: int, budget: int, threshold: int, lookahead: int, start: int, known: int, admitted: int
 ) -> bool:
@@ -50,7 +49,7 @@ def block_within_budget_suffices_without_a_share(
     return gets_a_token(V18, given, start, known, admitted)
 
 
-@theorem(twin=Edit(profiles.share_for_every_seat, "layout.draft_slots * layout.max_running", "0"))
+@theorem(twin=Edit(chunks.share_for_every_seat, "layout.draft_slots * layout.max_running", "0"))
 def block_within_budget_fails_with_a_share(block: int, length: int, budget: int, drafts: int, seats: int) -> bool:
     """With a draft model it does not suffice. vLLM 0.18.0 accepts every budget from one block up to a block plus
     `max_num_seqs`, exclusive, and the longest prompt then gets no token."""
@@ -82,7 +81,7 @@ def weakest_alignment_rule_is_needed(
     return V18.count(given, first_chunk_of_the_longest_prompt(given)) == 0
 
 
-@theorem(twin=Edit(profiles.block_within_budget, "token_budget < block", "token_budget < 1"))
+@theorem(twin=Edit(startup.block_within_budget, "token_budget < block", "token_budget < 1"))
 def block_within_budget_is_not_always_needed(block: int, length: int, budget: int) -> bool:
     """vLLM 0.18.0 refuses a budget below the block size even where the model length is at most a block."""
     assume(budget < block, length <= block)
@@ -90,7 +89,7 @@ def block_within_budget_is_not_always_needed(block: int, length: int, budget: in
     return V18.limits_refusal(given) is not None and alignment_can_progress(given)
 
 
-@theorem(twin=Edit(profiles.part_blocks_under_short_limits, "layout.token_budget >= block", "True"))
+@theorem(twin=Edit(chunks.part_blocks_under_short_limits, "layout.token_budget >= block", "True"))
 def vllm_0_35_needs_no_alignment_rule_without_drafts(
     block: int, length: int, budget: int, whole: int, start: int, known: int, admitted: int
 ) -> bool:
@@ -98,7 +97,7 @@ def vllm_0_35_needs_no_alignment_rule_without_drafts(
     return gets_a_token(V35, limits(1, block, length, budget, 0, whole, 0, 0, 0), start, known, admitted)
 
 
-@theorem(twin=Edit(profiles.first_group_only, "return ", "return 1 + "))
+@theorem(twin=Edit(startup.first_group_only, "return ", "return 1 + "))
 def older_capacity_check_is_needed_but_a_block_short(block: int, length: int) -> bool:
     """For full attention, the least pool that vLLM 0.16.0 and 0.18.0 accept is one block less than the longest
     prompt needs, unless the model length is one token past a block edge."""
@@ -108,7 +107,7 @@ def older_capacity_check_is_needed_but_a_block_short(block: int, length: int) ->
     return all(blocks_for_chunk(rules, given, 0, length - 1) == rules.least_pool(given) + 1 for rules in (V16, V18))
 
 
-@theorem(twin=Edit(profiles.all_groups_and_null_block, "1 + sum", "sum"))
+@theorem(twin=Edit(startup.all_groups_and_null_block, "1 + sum", "sum"))
 def capacity_check_of_0_35_suffices_without_lookahead(
     kind: int, block: int, span: int, length: int, budget: int, blocks: int, chunks_done: int, known: int
 ) -> bool:
@@ -116,7 +115,7 @@ def capacity_check_of_0_35_suffices_without_lookahead(
     return fits(V35, pool((kind,), block, span, length, budget, 0, blocks), chunks_done, known)
 
 
-@theorem(twin=Edit(profiles.all_groups_and_null_block, "1 + sum", "2 + sum"))
+@theorem(twin=Edit(startup.all_groups_and_null_block, "1 + sum", "2 + sum"))
 def capacity_check_of_0_35_is_needed(block: int, length: int) -> bool:
     """For full attention, the longest prompt needs all of the least pool that vLLM 0.35.0 accepts, unless the model
     length is one token past a block edge."""
@@ -126,7 +125,7 @@ def capacity_check_of_0_35_is_needed(block: int, length: int) -> bool:
     return blocks_for_chunk(V35, given, 0, length - 1) == V35.least_pool(given)
 
 
-@theorem(twin=Edit(profiles.reserved_blocks, "group.span - 1 + in_flight", "group.span + 2 * in_flight"))
+@theorem(twin=Edit(startup.reserved_blocks, "group.span - 1 + in_flight", "group.span + 2 * in_flight"))
 def capacity_check_of_0_35_fails_with_lookahead(
     block: int, length: int, budget: int, lookahead: int, done: int
 ) -> bool:

@@ -41,7 +41,7 @@ class World:
     def _forget_what_no_one_may_use(self) -> None:
         """Stale content and stale table entries could only excuse a bad read, so dropping them hides nothing."""
         pool, memory = self.engine.scheduler.pool, self.judge.memory
-        for block in pool.free:
+        for block in pool.free_blocks():
             if block not in pool.keys:
                 memory.shadow.wipe(block)
         memory.writers = {}
@@ -57,7 +57,7 @@ class World:
         live = [self.engine.requests[name] for name in books.pending]
         number = {request.name: index for index, request in enumerate(live)}
         used = [block for request in live for table in request.tables for block in table]
-        blocks = dict.fromkeys([NULL_BLOCK, *used, *sorted(pool.references), *pool.free])
+        blocks = dict.fromkeys([NULL_BLOCK, *used, *sorted(pool.references), *pool.free_blocks()])
         rename = {block: index for index, block in enumerate(blocks)}
         instants = sorted({request.rank.arrival for request in live} | {self.player.clock})
         return (
@@ -71,7 +71,9 @@ class World:
                 for step in books.in_flight
             ],
             [(pool.references.get(block), pool.keys.get(block), shadow.get(block)) for block in blocks],
-            [rename[block] for block in pool.free],
+            [[rename[block] for block in free] for free in (pool.spare, pool.warm)],
+            sorted([rename[block] for block in copies] for copies in pool.cached.values() if len(copies) > 1),
+            scheduler.cache.turns,
             bool(scheduler.ended),
             any(
                 each.ended and each.worker_remembers and each.name not in scheduler.ended
@@ -91,6 +93,7 @@ class World:
             account.delivered,
             account.admissions > 0,
             account.running,
+            [chunk.samples for chunk in request.outdated],
         )
         if not request.tables:
             return common
@@ -100,6 +103,7 @@ class World:
             [[rename[block] for block in table] for table in (*request.tables, *account.tables, *account.held)],
             [(chunk.count, chunk.drafts, chunk.samples) for chunk in request.in_flight],
             (request.settled, request.drafts, account.computed),
+            (request.is_decoding, vars(request.reuse)),
             (sequence.computed, len(sequence.text), sequence.guesses, sequence.rounds % len(sequence.script)),
             [self.judge.memory.state_columns.get((name, index)) for index in range(len(request.tables))],
         )

@@ -37,6 +37,7 @@ def layout_of(config: Config) -> Layout:
         token_budget=config.token_budget,
         max_running=config.max_running,
         long_prefill_threshold=config.long_prefill_threshold,
+        chunked_prefill=config.chunked_prefill,
         whole_prompts=not config.chunked_prefill,
         prefix_cache=config.prefix_cache,
         steps_in_flight=2 if config.async_steps else 1,
@@ -54,13 +55,12 @@ class Reference:
     def start(self, config: Config, trace: Trace) -> "ReferenceInstance":
         if config.engine_args:
             raise Unsupported("the reference takes no engine_args")
-        layout = self.rules.adjust(layout_of(config))
+        if reason := self.rules.lacking(config):
+            raise Unsupported(reason)
+        layout = self.rules.adjust(config, layout_of(config))
         if reason := self.rules.limits_refusal(layout):
             raise Refused(reason)
-        pool, needed = (
-            config.pool if self.rules.validates_override else config.pool_blocks,
-            self.rules.least_pool(layout),
-        )
+        pool, needed = self.rules.pool_to_check(config, layout), self.rules.least_pool(layout)
         if pool < needed:
             raise Refused(f"one request can need a pool of {needed} blocks, but there are {pool}")
         return ReferenceInstance(Scheduler(config, layout, self.rules), trace)
@@ -75,7 +75,7 @@ class ReferenceInstance:
         self.held: dict[str, BlocksByGroup] = {}
 
     def add(self, request: Add, time: int) -> None:
-        rank = Rank(request.priority, time, len(self.requests))
+        rank = Rank(request.priority, time, len(self.requests), request.request)
         self.requests[request.request] = Request(request, rank, text_of(request.prompt))
         self.scheduler.enqueue(self.requests[request.request])
 
@@ -83,27 +83,31 @@ class ReferenceInstance:
         self.scheduler.remove(self.requests[request], aborted=True)
 
     def has_work(self) -> bool:
-        scheduler = self.scheduler
-        return bool(scheduler.waiting or scheduler.running or scheduler.ended or self.in_flight)
+        return self.scheduler.has_requests() or bool(self.in_flight)
 
     def step(self) -> None:
-        """Issues a step, then settles the oldest if no more may be in flight, or all if this one is empty."""
+        """Issues a step, and settles the oldest unless another is to be issued first."""
+        if self.scheduler.has_requests():
+            has_tokens = self._issue()
+            has_room = len(self.in_flight) < self.layout.steps_in_flight
+            if has_room and self.scheduler.rules.issues_another(has_tokens, self.scheduler.has_requests()):
+                return
+        outputs = [self.scheduler.settle(chunk, sampled) for chunk, sampled in self.in_flight.popleft()]
+        self.trace.append(Settled([output for output in outputs if output]))
+
+    def audit(self) -> Audit:
+        return Audit(self._holdings(), self.scheduler.pool.free_blocks())
+
+    def _issue(self) -> bool:
         plan = self.scheduler.schedule()
         results = [(chunk, self._execute(chunk)) for chunk in plan.chunks]
         self.in_flight.append(results)
         before, self.held = self.held, self._holdings()
         released, self.scheduler.ended = self.scheduler.ended, []
         work = [_work(chunk, sampled) for chunk, sampled in results]
-        free = len(self.scheduler.pool.free)
-        self.trace.append(
-            Scheduled(work, free, changed_holdings(before, self.held), plan.preempted, plan.refused, released)
-        )
-        while len(self.in_flight) >= (self.layout.steps_in_flight if results else 1):
-            outputs = [self.scheduler.settle(chunk, sampled) for chunk, sampled in self.in_flight.popleft()]
-            self.trace.append(Settled([output for output in outputs if output]))
-
-    def audit(self) -> Audit:
-        return Audit(self._holdings(), list(self.scheduler.pool.free))
+        changed = changed_holdings(before, self.held)
+        self.trace.append(Scheduled(work, self.scheduler.pool.free, changed, plan.preempted, plan.refused, released))
+        return bool(work)
 
     def _execute(self, chunk: Chunk) -> list[int]:
         request, layout = chunk.request, self.layout

@@ -1,55 +1,106 @@
-"""The prefix cache. A block is published only once the step that filled it has settled."""
+"""The prefix cache: finding the longest hit, and entering what requests have computed."""
 
 from collections.abc import Hashable
 
+from kvspec.reference.caching import Turn, Turns
 from kvspec.reference.pool import NULL_BLOCK, Pool
-from kvspec.reference.request import Request
+from kvspec.reference.request import Chunk, Request, Reuse, Tables
 from kvspec.reference.rules import Rules
 from kvspec.spec.arithmetic import BlockId, Column, Position, round_down
 from kvspec.spec.layout import Layout
-
-Tables = list[list[BlockId]]
 
 
 class PrefixCache:
     def __init__(self, layout: Layout, pool: Pool, rules: Rules) -> None:
         self.layout, self.pool, self.rules = layout, pool, rules
+        self.planned_states: set[Hashable] = set()
+        """Those that entered the cache while the current step was being planned."""
+        self.turns: list[Turns] = [{} for _ in layout.groups]
 
-    def longest_hit(self, request: Request) -> tuple[Position, Tables]:
-        """The last block edge at which every group has all that the next token reads."""
-        if self.layout.prefix_cache:
-            block = self.layout.block_size
-            # At least one token is left to compute, for its logits.
-            for end in range(round_down(len(request.text) - 1, block), 0, -block):
-                if (tables := self._tables_at(request, end)) is not None:
-                    return end, tables
-        return 0, [[] for _ in self.layout.groups]
-
-    def publish(self, request: Request, start: Position, certain_end: Position) -> None:
-        """Publishes what a settled step completed, from `start` to the request's settled position."""
+    def look_up(self, request: Request) -> Tables:
+        """Finds the last block edge at which every group has all that the next token reads."""
+        request.reuse = Reuse()
         if not self.layout.prefix_cache:
+            return [[] for _ in self.layout.groups]
+        kinds: dict[tuple[bool, str, int], list[int]] = {}
+        for index, group in sorted(enumerate(self.layout.groups), key=lambda each: each[1].kind != "full"):
+            kinds.setdefault((group.kind == "full", group.kind, group.span), []).append(index)
+        first, *others = kinds.values()
+        # At least one token is left to compute, for its logits.
+        longest = end = self._last_edge(request, first, round_down(request.known - 1, self.layout.block_size))
+        # Full attention has every edge before one that it has. Other kinds must be asked until they agree.
+        local = [indices for (is_full, *_), indices in kinds.items() if not is_full]
+        for indices in others:
+            end = self._last_edge(request, indices, end)
+        before = None
+        while len(local) > 1 and end != before:
+            before = end
+            for indices in local:
+                end = self._last_edge(request, indices, end)
+        request.reuse = Reuse(hit=end, fork=longest if longest > end else 0, published=end)
+        return [self._table(request, index, end) for index in range(len(self.layout.groups))]
+
+    def is_ready(self, request: Request) -> bool:
+        """Whether the Mamba states of its hit may be read in the step that is being planned."""
+        hit = request.reuse.hit
+        keys = (self._key(request, index, hit) for index in range(len(self.layout.groups)) if hit)
+        return self.rules.may_hit_state(not self.planned_states.isdisjoint(keys))
+
+    def publish(self, chunk: Chunk, end: Position) -> None:
+        request, block = chunk.request, self.layout.block_size
+        end = round_down(min(end, request.known - self.rules.key_overhang(self.layout)), block)
+        if not self.layout.prefix_cache or end <= request.reuse.published:
             return
         for index, group in enumerate(self.layout.groups):
-            block = group.block_size
-            first = start // block
-            if group.kind == "mamba":
-                # A step saves one state at most: at its last edge, unless that is before its drafts begin.
-                first = max((certain_end - 1) // block, request.settled // block - 1)
-            for column in range(first, min(request.settled, len(request.text)) // block):
-                self.pool.publish(request.tables[index][column], self._key(request, index, column))
+            for column in range(request.reuse.published // block, end // block):
+                if self.rules.worth_caching(group, chunk, column):
+                    self._enter(request, index, column)
+        request.reuse.published = end
 
-    def _tables_at(self, request: Request, end: Position) -> Tables | None:
-        tables = []
-        for index, group in enumerate(self.layout.groups):
-            first = group.first_read(end) // group.block_size
-            blocks = []
-            for column in reversed(range(first, end // group.block_size)):
-                if (block := self.pool.cached.get(self._key(request, index, column))) is None:
-                    return None
-                blocks.append(block)
-            tables.append([NULL_BLOCK] * first + blocks[::-1])
-        return tables
+    def part(self, request: Request, index: int, finished: bool) -> None:
+        """Called just before a request gives back the blocks of a group."""
+        group = self.layout.groups[index]
+        if group.kind != "mamba" or not self.layout.prefix_cache:
+            return
+        if (column := self.rules.parting_state(group, request)) is not None:
+            self._enter(request, index, column)
+        if finished:
+            edges = (request.reuse.hit, request.reuse.fork, request.reuse.last_state)
+            turn = Turn(*(self._key(request, index, edge) if edge else None for edge in edges))
+            self.turns[index], key = self.rules.superseded_state(
+                self.turns[index], turn, self.layout.pool_blocks, self.pool.cached.__contains__
+            )
+            if (block := self.pool.find(key)) is not None:
+                self.pool.cool(block)
 
-    def _key(self, request: Request, index: int, column: Column) -> Hashable:
-        end = (column + 1) * self.layout.groups[index].block_size
+    def _enter(self, request: Request, index: int, column: Column) -> None:
+        block, end = request.tables[index][column], (column + 1) * self.layout.block_size
+        if block == NULL_BLOCK or block in self.pool.keys:
+            return
+        key = self._key(request, index, end)
+        self.pool.publish(block, key)
+        if self.layout.groups[index].kind == "mamba":
+            self.planned_states.add(key)
+            request.reuse.last_state = max(request.reuse.last_state, end)
+
+    def _last_edge(self, request: Request, indices: list[int], limit: Position) -> Position:
+        """The last edge up to `limit` that some like groups can all start from."""
+        block, group = self.layout.block_size, self.layout.groups[indices[0]]
+        spare = self.rules.spare_hits(self.layout, group) * block
+        end, edge = limit - spare, limit
+        while end > 0 and edge > round_down(group.first_read(end), block):
+            if all(self._key(request, index, edge) in self.pool.cached for index in indices):
+                edge -= block
+            else:
+                edge, end = edge - block, edge - block - spare
+        return max(0, end)
+
+    def _table(self, request: Request, index: int, end: Position) -> list[BlockId]:
+        block = self.layout.block_size
+        first = self.layout.groups[index].first_read(end) // block
+        edges = range((first + 1) * block, end + 1, block)
+        return [NULL_BLOCK] * first + [self.pool.cached[self._key(request, index, edge)][0] for edge in edges]
+
+    def _key(self, request: Request, index: int, end: Position) -> Hashable:
+        end += self.rules.key_overhang(self.layout)
         return index, self.rules.cache_key(request.text, request.asked.salt, end)

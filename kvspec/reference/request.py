@@ -7,6 +7,9 @@ from kvspec.spec.arithmetic import BlockId, Position, Tokens
 from kvspec.spec.fake_model import Text
 from kvspec.spec.scenario import Add
 
+Tables = list[list[BlockId]]
+"""One block table per cache group."""
+
 
 class Rank(NamedTuple):
     """What an order of requests can go by."""
@@ -15,6 +18,19 @@ class Rank(NamedTuple):
     arrival: int
     number: int
     """Its place in the order added."""
+    name: str
+
+
+@dataclass
+class Reuse:
+    """What a request has had from the prefix cache and given to it, since it was last admitted."""
+
+    hit: Position = 0
+    fork: Position = 0
+    """Where it parts from a cached prefix that only some of the groups still have. 0 is nowhere."""
+    published: Position = 0
+    last_state: Position = 0
+    """The last Mamba state that it has published."""
 
 
 @dataclass(eq=False)
@@ -23,17 +39,30 @@ class Request:
     rank: Rank
     text: Text
     """The prompt, and the output of the steps that have settled."""
-    tables: list[list[BlockId]] = field(default_factory=list)
-    """One block table per cache group. Empty unless the request is running."""
+    tables: Tables = field(default_factory=list)
+    """Empty unless the request is running."""
     settled: Position = 0
     """How many tokens the settled steps have computed."""
     in_flight: list["Chunk"] = field(default_factory=list)
+    outdated: list["Chunk"] = field(default_factory=list)
+    """Steps in flight from before it was preempted. Their KV is lost, but their tokens still count."""
     drafts: list[int] = field(default_factory=list)
     """What its next step may verify."""
+    is_decoding: bool = False
+    """Its latest step samples."""
+    reuse: Reuse = field(default_factory=Reuse)
 
     @property
     def name(self) -> str:
         return self.asked.request
+
+    @property
+    def prompt(self) -> Tokens:
+        return self.asked.prompt_length
+
+    @property
+    def known(self) -> Tokens:
+        return len(self.text)
 
     @property
     def position(self) -> Position:
@@ -41,15 +70,13 @@ class Request:
         return self.settled + sum(chunk.count for chunk in self.in_flight)
 
     @property
-    def undrafted(self) -> Tokens:
-        """The known tokens still to schedule, or else the one that a step in flight is sampling."""
-        return max(1, len(self.text) - self.position)
-
-    @property
     def is_about_to_finish(self) -> bool:
         """The steps in flight will reach `max_tokens` even if all their drafts are rejected."""
-        outputs = len(self.text) - self.asked.prompt_length + sum(chunk.samples for chunk in self.in_flight)
-        return outputs >= self.asked.max_tokens
+        return self.known - self.prompt + sum(chunk.samples for chunk in self.in_flight) >= self.asked.max_tokens
+
+    def undrafted(self, start: Position) -> Tokens:
+        """The known tokens from `start` on, or else the one that a step in flight is sampling."""
+        return max(1, self.known - start)
 
 
 @dataclass(eq=False)
@@ -62,4 +89,12 @@ class Chunk:
     drafts: list[int]
     samples: bool
     admitted: bool
-    new_blocks: list[list[BlockId]] = field(default_factory=list)
+    new_blocks: Tables = field(default_factory=list)
+
+    @property
+    def end(self) -> Position:
+        return self.start + self.count
+
+    @property
+    def certain_end(self) -> Position:
+        return self.end - len(self.drafts)

@@ -1,10 +1,11 @@
 """The reference's rules of size: what it accepts, how many tokens a request gets, and which blocks that takes.
 
-They are functions of integers, so `kvspec prove` runs them as they stand.
+`kvspec prove` runs those that take integers as they stand.
 """
 
 from typing import NamedTuple
 
+from kvspec.reference.request import Chunk, Request
 from kvspec.spec.arithmetic import Blocks, Column, Position, Tokens, blocks_for, state_column
 from kvspec.spec.chunks import aligned_chunk
 from kvspec.spec.layout import GroupLayout, Layout
@@ -22,6 +23,12 @@ class Ask(NamedTuple):
     tokens_taken: Tokens = 0
     requests_taken: int = 0
     """By the requests that are already in the step."""
+    outputs: Tokens = 0
+    """How many of the known tokens are its own output."""
+    fork: Position = 0
+    decodes: int = 0
+    prefills: int = 0
+    """The running requests in the step, by whether their previous step sampled."""
 
 
 def limits_refusal(layout: Layout) -> str | None:
@@ -58,6 +65,11 @@ def threshold(layout: Layout, alone: bool) -> Tokens:
     return 0 if layout.whole_prompts else layout.long_prefill_threshold
 
 
+def padding(layout: Layout, ask: Ask) -> Tokens:
+    """A request is admitted without drafts."""
+    return 0
+
+
 def may_start(layout: Layout, ask: Ask, budget: Tokens) -> bool:
     """A prompt that must stay whole waits for a step with room for it."""
     return not layout.whole_prompts or ask.wanted <= budget
@@ -73,8 +85,13 @@ def lookahead(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
     return layout.lookahead if group.has_drafter else 0
 
 
+def release_point(layout: Layout, group: GroupLayout, request: Request) -> Position:
+    """Blocks are released by the settled position. Steps in flight don't count: their drafts may be rejected."""
+    return request.settled
+
+
 def first_kept_column(group: GroupLayout, settled: Position) -> Column:
-    """Release what lies before the next read. Steps in flight don't count: their drafts may be rejected."""
+    """Release what lies before the next read."""
     return group.first_read(settled) // group.block_size
 
 
@@ -86,6 +103,22 @@ def slot_columns(layout: Layout, group: GroupLayout, end: Position, ahead: Token
 def state_columns(group: GroupLayout, end: Position, unsure: Tokens, drafts: Tokens) -> tuple[Column, Column]:
     """The range of Mamba columns that a step may write, if up to `unsure` of its positions are rejected."""
     return state_column(end - unsure, group.block_size), state_column(end, group.block_size) + drafts + 1
+
+
+def written_states(layout: Layout, group: GroupLayout, chunk: Chunk) -> tuple[Column, Column]:
+    """A Mamba step gets the states that it may write, whichever drafts are rejected."""
+    unsure = sum(len(each.drafts) for each in (*chunk.request.in_flight, chunk))
+    return state_columns(group, chunk.end, unsure, len(chunk.drafts))
+
+
+def movable_states(layout: Layout) -> Blocks:
+    """A Mamba state stays in its column."""
+    return 0
+
+
+def blocks_for_prompt(layout: Layout, group: GroupLayout, known: Tokens, hit: Position, alone: bool) -> Blocks:
+    """To reserve a whole prompt is to ask for the most that it holds at once, unless nothing else runs."""
+    return 0 if alone else group.bound(steps=1, chunk=layout.token_budget, drafts=0, lookahead=0, length=known)
 
 
 def has_room(new: Blocks, revived: Blocks, free: Blocks) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kvspec.proofs.questions import Question, questions
-from kvspec.reference.profiles import PROFILES
+from kvspec.reference.profiles import profile
 from kvspec.search.backends import Target
 from kvspec.search.summary import Statement, Summary
 from kvspec.solver.prover import prove, smallest_counterexample
@@ -25,9 +25,9 @@ def prove_theorems(theorems: Sequence[Theorem], seconds: float, summary: Summary
 
 
 def question_engine(target: Target, names: Sequence[str], seconds: float, summary: Summary, on_start: OnStart) -> None:
-    if target.rules is None:
-        raise KvspecError(f"{target.description} has no profile to reason from; the profiles are {', '.join(PROFILES)}")
-    asked = list(questions(target.rules))
+    if not target.profile:
+        raise KvspecError(f"{target.description} runs a scheduler class of its own, which has no profile")
+    asked = list(questions(profile(target.profile)))
     for name in names:
         if not any(question.name.startswith(name) for question in asked):
             raise KvspecError(f"with --engine, a name must begin one of {', '.join(each.name for each in asked)}")

@@ -66,6 +66,7 @@ class Layout:
     token_budget: Tokens
     max_running: int
     long_prefill_threshold: Tokens
+    chunked_prefill: bool
     whole_prompts: bool
     """A prompt is never split across steps."""
     prefix_cache: bool

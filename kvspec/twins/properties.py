@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from kvspec.reference import rules
+from kvspec.reference import caching, rules
 from kvspec.reference.request import Rank
 from kvspec.reference.rules import SOUND, Rules
 from kvspec.reference.sizing import Ask, first_kept_column
@@ -32,7 +32,7 @@ def release_a_token_early(group: GroupLayout, settled: Position) -> Column:
 
 
 def leave_out_the_last_token(text: Text, salt: str, end: Position) -> Hashable:
-    return rules.cache_key(text, salt, end - 1)
+    return caching.cache_key(text, salt, end - 1)
 
 
 def leak_on_abort(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:

@@ -67,6 +67,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         token_budget=settings.scheduler_config.max_num_batched_tokens,
         max_running=settings.scheduler_config.max_num_seqs,
         long_prefill_threshold=settings.scheduler_config.long_prefill_token_threshold,
+        chunked_prefill=config.chunked_prefill,
         # vLLM cuts a prompt at its last block edge to cache a Mamba state, whatever the flag says.
         whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
         prefix_cache=config.prefix_cache,

@@ -1,0 +1,47 @@
+"""Which blocks a request takes and releases in vLLM's releases."""
+
+from kvspec.reference.profiles.caching import last_decoded_state
+from kvspec.reference.profiles.startup import reserved_blocks
+from kvspec.reference.request import Chunk, Request
+from kvspec.reference.sizing import state_columns
+from kvspec.spec.arithmetic import Blocks, Column, Position, Tokens, blocks_for
+from kvspec.spec.layout import GroupLayout, Layout
+
+
+def lookahead_everywhere(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
+    """Every attention group gets the drafter's lookahead."""
+    return layout.lookahead
+
+
+def lookahead_after_admission(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
+    """Every attention group gets the drafter's lookahead, except in the step that admits a request."""
+    return 0 if admitted else layout.lookahead
+
+
+def a_state_for_every_draft(layout: Layout, group: GroupLayout, chunk: Chunk) -> tuple[Column, Column]:
+    """A Mamba step gets the state at its end and one for each draft that there could be, prefills included."""
+    return state_columns(group, chunk.end, 0, layout.drafts)
+
+
+def draft_states_move_along(layout: Layout) -> Blocks:
+    """The blocks for drafts' states move to the end of the table when a step passes them."""
+    return layout.drafts
+
+
+def capped_prompt(layout: Layout, group: GroupLayout, known: Tokens, hit: Position, alone: bool) -> Blocks:
+    """To reserve a whole prompt is to ask for its columns past the hit, up to what start-up set aside for a request."""
+    if group.kind == "mamba":
+        return 1 + layout.drafts
+    columns = min(blocks_for(known, group.block_size), reserved_blocks(layout, group, layout.steps_in_flight))
+    return max(0, columns - hit // group.block_size)
+
+
+def as_if_drafts_were_accepted(layout: Layout, group: GroupLayout, request: Request) -> Position:
+    """Blocks are released by a position that counts the steps in flight. Only Mamba allows for rejected drafts."""
+    return max(0, request.position - (layout.drafts if group.kind == "mamba" else 0))
+
+
+def settled_with_a_state_to_resume(layout: Layout, group: GroupLayout, request: Request) -> Position:
+    """Blocks are released by the settled position, but the Mamba state at the output's last block edge is kept."""
+    column = last_decoded_state(group, request) if group.kind == "mamba" and layout.prefix_cache else None
+    return request.settled if column is None else (column + 1) * group.block_size

@@ -1,0 +1,108 @@
+"""What vLLM's releases make of a config, and which they refuse."""
+
+from dataclasses import replace
+
+from kvspec.spec.arithmetic import Blocks, blocks_for
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Refused
+from kvspec.spec.layout import GroupLayout, Layout
+
+
+def uses_eagle(layout: Layout) -> bool:
+    return layout.lookahead > 0 and layout.draft_slots == 0
+
+
+def no_prompt_reserve(config: Config) -> str | None:
+    """A whole prompt cannot be reserved."""
+    return "this release cannot reserve a whole prompt" if config.reserve_full_prompt else None
+
+
+def one_group_for_eagle_with_chunks(config: Config, layout: Layout) -> Layout:
+    """Under EAGLE, a hybrid model with chunked-local layers keeps all of them as one full-attention group."""
+    kinds = {group.kind for group in layout.groups}
+    if not uses_eagle(layout) or "chunked-local" not in kinds or len(kinds) == 1:
+        return layout
+    if "full" not in kinds or "mamba" in kinds:
+        raise Refused("the layers cannot be kept as one group")
+    group = GroupLayout("full", layout.block_size, has_drafter=True)
+    return replace(layout, groups=(group,), pool_blocks=config.pool_override or memory(config, (group,)))
+
+
+def drafter_has_its_own_budget(config: Config, layout: Layout) -> Layout:
+    """The drafter's share does not come out of the token budget. EAGLE with chunked-local layers takes one group."""
+    return replace(one_group_for_eagle_with_chunks(config, layout), draft_slots=0)
+
+
+def states_split_prompts(config: Config, layout: Layout) -> Layout:
+    """A prompt is split to cache a Mamba state even with chunked prefill off, and one state is released late."""
+    if not layout.caches_states:
+        return layout
+    groups = tuple(replace(group, release_lag=int(group.kind == "mamba")) for group in layout.groups)
+    return replace(layout, groups=groups, whole_prompts=False)
+
+
+def memory(config: Config, groups: tuple[GroupLayout, ...]) -> Blocks:
+    """Fewer groups have more layers each, and so larger blocks."""
+    return config.pool_blocks * len(groups) // len(config.groups)
+
+
+def memory_on_offer(config: Config, layout: Layout) -> Blocks:
+    """Start-up checks the memory, whatever pool the operator forces."""
+    return memory(config, layout.groups)
+
+
+def common_limits(layout: Layout) -> str | None:
+    """What all three releases ask of the limits."""
+    if layout.token_budget < layout.max_running:
+        return "the token budget is below the limit on running requests"
+    if layout.whole_prompts and layout.token_budget < layout.max_model_len:
+        return "with chunked prefill off, the token budget must cover the model length"
+    if layout.long_prefill_threshold > layout.max_model_len:
+        return "the long-prefill threshold is above the model length"
+    return None
+
+
+def plain_alignment_only(layout: Layout) -> str | None:
+    """Mamba states are cached only with chunked prefill, and with neither drafts nor overlapping steps."""
+    if layout.caches_states and (layout.whole_prompts or layout.drafts > 0 or layout.steps_in_flight > 1):
+        return "Mamba alignment needs chunked prefill, no drafts and no async scheduling"
+    return common_limits(layout)
+
+
+def block_within_budget(layout: Layout) -> str | None:
+    """To cache Mamba states, the budget and the threshold must each cover a block."""
+    block = layout.block_size
+    if layout.caches_states and (
+        layout.whole_prompts or layout.token_budget < block or 0 < layout.long_prefill_threshold < block
+    ):
+        return "Mamba alignment needs chunked prefill, with a budget and a threshold of at least a block"
+    return common_limits(layout)
+
+
+def lookahead_within_budget(layout: Layout) -> str | None:
+    """The budget must exceed the drafter's lookahead."""
+    if layout.token_budget <= layout.lookahead:
+        return "the token budget does not exceed the drafter's lookahead"
+    return common_limits(layout)
+
+
+def reserved_blocks(layout: Layout, group: GroupLayout, steps: int) -> Blocks:
+    """What vLLM sets aside for one request in a group. The drafter's lookahead is no part of it."""
+    if group.kind == "mamba":
+        return (2 if layout.prefix_cache else 1) + layout.drafts
+    length, in_flight = layout.max_model_len, steps * layout.token_budget
+    if group.kind == "window":
+        return blocks_for(min(group.span - 1 + in_flight, length), group.block_size) + 1
+    if group.kind == "chunked-local":
+        return blocks_for(min(group.span + in_flight, length), group.block_size)
+    return blocks_for(length, group.block_size)
+
+
+def first_group_only(layout: Layout) -> Blocks:
+    """The capacity check counts the first cache group, and takes the null block for a usable one."""
+    return reserved_blocks(layout, layout.groups[0], steps=1)
+
+
+def all_groups_and_null_block(layout: Layout) -> Blocks:
+    """The capacity check counts every group, every step in flight, and the null block."""
+    return 1 + sum(reserved_blocks(layout, group, layout.steps_in_flight) for group in layout.groups)
