@@ -4,18 +4,21 @@ import re
 from pathlib import Path
 
 from kvspec.cli.live import live_progress
+from kvspec.cli.outputs import Outputs
 from kvspec.engines.names import parse_engine
 from kvspec.engines.vllm.install import releases_between
 from kvspec.files.scenarios import load_scenario
+from kvspec.report.job_summary import bisection_parts
 from kvspec.report.text import printable
 from kvspec.search.backends import open_engine
-from kvspec.search.bisection import bisect
+from kvspec.search.bisection import Bisection, bisect
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 
 
-def bisect_releases(path: Path, span: str) -> int:
+def bisect_releases(path: Path, span: str, outputs: Outputs) -> int:
     scenario = load_scenario(path)
+    outputs.require_writable(path)
     if not (match := re.fullmatch(r"vllm@([^,]+?)\.\.([^,]+)(,.*)?", span.strip())):
         raise KvspecError(f"{span!r} is no range of releases; write it as in vllm@0.15.1..0.20.0")
     options = match[3] or ""
@@ -40,11 +43,18 @@ def bisect_releases(path: Path, span: str) -> int:
 
     with live_progress() as progress:
         found = bisect(releases, outcome)
-    for release in filter(said.__contains__, releases):
-        print(printable(f"{release:10}{said[release]}"))
-    if not found.candidates:
-        print("inconclusive: the two ends do not give different verdicts")
-        return 3
-    before, after = found.outcomes[releases[0]], found.outcomes[found.candidates[-1]]
-    print(f"the verdict changes from {before} to {after} in vllm@{' or '.join(found.candidates)}")
+    rows = [f"{release:10}{said[release]}" for release in releases if release in said]
+    conclusion = _conclusion(found, releases[0])
+    print(*map(printable, rows), conclusion, sep="\n")
+    try:
+        outputs.append_to_summary(bisection_parts(conclusion, rows))
+    except OSError as error:
+        raise KvspecError(f"cannot write the results: {error}") from error
     return 0 if len(found.candidates) == 1 else 3
+
+
+def _conclusion(found: Bisection, first: str) -> str:
+    if not found.candidates:
+        return "inconclusive: the two ends do not give different verdicts"
+    before, after = found.outcomes[first], found.outcomes[found.candidates[-1]]
+    return f"the verdict changes from {before} to {after} in vllm@{' or '.join(found.candidates)}"

@@ -31,6 +31,7 @@ ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save scenarios here, not in kvspec-findings.")]
+JobSummary = Annotated[Path | None, typer.Option(metavar="FILE", help="Append a job summary in Markdown.")]
 Time = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")]
 Scenarios = Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Random by default.")]
@@ -63,6 +64,7 @@ def check(
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Search for scenarios in which an engine breaks the contract."""
     from kvspec.cli import judging
@@ -71,7 +73,7 @@ def check(
 
     with _errors_as_messages():
         options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
-        raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out)))
+        raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -95,6 +97,7 @@ def diff(
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Search for scenarios in which two engines behave differently."""
     from kvspec.cli import diffing
@@ -104,7 +107,7 @@ def diff(
     with _errors_as_messages():
         options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
         question = diffing.Question(first, second, ignore, outcomes)
-        raise typer.Exit(diffing.diff(question, options, replay, Outputs(json, junit, out)))
+        raise typer.Exit(diffing.diff(question, options, replay, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -126,22 +129,41 @@ def replay(
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Run one saved scenario on an engine."""
     from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
 
     with _errors_as_messages():
-        raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out)))
+        raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out, summary)))
 
 
 @app.command()
-def bisect(scenario: ScenarioFile, releases: Annotated[str, typer.Argument(help="As vllm@0.15.1..0.20.0.")]) -> None:
-    """Name the first release in which a scenario's verdict changes."""
-    from kvspec.cli import bisecting
+def export(
+    scenario: ScenarioFile,
+    engine: Engine = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, not in kvspec-findings.")] = None,
+) -> None:
+    """Write a finding as a bug report and a test that runs without kvspec."""
+    from kvspec.cli import exporting
 
     with _errors_as_messages():
-        raise typer.Exit(bisecting.bisect_releases(scenario, releases))
+        exporting.export(scenario, engine, out)
+
+
+@app.command()
+def bisect(
+    scenario: ScenarioFile,
+    releases: Annotated[str, typer.Argument(help="As vllm@0.15.1..0.20.0.")],
+    summary: JobSummary = None,
+) -> None:
+    """Name the first release in which a scenario's verdict changes."""
+    from kvspec.cli import bisecting
+    from kvspec.cli.outputs import Outputs
+
+    with _errors_as_messages():
+        raise typer.Exit(bisecting.bisect_releases(scenario, releases, Outputs(summary=summary)))
 
 
 @app.command()
@@ -157,6 +179,7 @@ def prove(
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Prove the spec's theorems with Z3, for all sizes."""
     from kvspec.cli import proving
@@ -166,7 +189,7 @@ def prove(
         proving.list_theorems()
         return
     with _errors_as_messages():
-        raise typer.Exit(proving.prove(names or [], engine, timeout, smtlib, Outputs(json, junit, out)))
+        raise typer.Exit(proving.prove(names or [], engine, timeout, smtlib, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -179,6 +202,7 @@ def explore(
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Visit every state of a finite model, in every order of events."""
     from kvspec.cli import exploring
@@ -187,7 +211,7 @@ def explore(
 
     with _errors_as_messages():
         limits = Limits(max_states, max_memory)
-        raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out)))
+        raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out, summary)))
 
 
 @engines.callback(invoke_without_command=True)

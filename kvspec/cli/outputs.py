@@ -1,11 +1,14 @@
 """Where a run's results go."""
 
 import os
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 
+from kvspec.report.job_summary import MAX_BYTES, fitted, run_parts
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
 from kvspec.report.saved import Saved
@@ -19,15 +22,17 @@ _COLOURS = {"holds": "green", "proved": "green", "violated": "red", "refuted": "
 
 @dataclass(frozen=True)
 class Outputs:
-    json: Path | None
-    junit: Path | None
-    folder: Path | None
+    json: Path | None = None
+    junit: Path | None = None
+    folder: Path | None = None
+    summary: Path | None = None
+    """Markdown is added to this file, which the commands of one CI job share."""
     more: dict[Path, str] = field(default_factory=dict)
     """Further files, with their text."""
 
     def require_writable(self, *inputs: Path) -> None:
         """Checked first, so that a long search is not lost to a mistyped path."""
-        files = [file for file in (self.json, self.junit, *self.more) if file]
+        files = [file for file in (self.json, self.junit, self.summary, *self.more) if file]
         if len({file.resolve() for file in (*files, *inputs)}) < len(files) + len(inputs):
             raise KvspecError("each report needs a file of its own")
         for path in filter(None, (*files, self.folder)):
@@ -44,6 +49,17 @@ class Outputs:
         for path, text in (reports | self.more).items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode(errors="backslashreplace"))
+        self.append_to_summary(run_parts(summary, findings))
+
+    def append_to_summary(self, parts: Iterable[str]) -> None:
+        if not self.summary:
+            return
+        self.summary.parent.mkdir(parents=True, exist_ok=True)
+        with self.summary.open("ab") as file:
+            text = fitted(parts, MAX_BYTES - os.fstat(file.fileno()).st_size)
+            file.write(text.encode())
+        if not text:
+            print(f"kvspec: {self.summary} is too full to take a summary", file=sys.stderr)
 
 
 def show(summary: Summary, findings: list[Saved]) -> None:

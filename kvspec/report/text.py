@@ -24,7 +24,7 @@ def finding_text(saved: Saved) -> str:
     message, events = finding.violation.message, finding.scenario.events
     more = [f"and {len(events) - EVENTS_SHOWN} more"] if len(events) > EVENTS_SHOWN else []
     sections = {
-        "config": list(_knobs(finding)) or ["the defaults"],
+        "config": list(knobs(finding)) or ["the defaults"],
         "events": [event_text(event) for event in events[:EVENTS_SHOWN]] + more,
         "steps": side_by_side(finding.sides) if finding.sides else step_table(finding.run.trace),
         "broken": [
@@ -79,7 +79,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _knobs(finding: Finding) -> Iterator[str]:
+def knobs(finding: Finding) -> Iterator[str]:
     """Those that shrinking could not return to their defaults."""
     config, roomy = finding.scenario.config, Config()
     for knob in (each.name for each in fields(Config)):

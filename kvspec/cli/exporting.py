@@ -1,0 +1,59 @@
+"""`kvspec export`."""
+
+import re
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+
+from kvspec.cli import session
+from kvspec.cli.live import live_progress
+from kvspec.cli.outputs import Outputs
+from kvspec.engines.names import EngineName, parse_engine
+from kvspec.engines.vllm.given import flags_given
+from kvspec.engines.vllm.launch import launch
+from kvspec.files.scenarios import load_scenario
+from kvspec.files.settings import load_settings
+from kvspec.report.bug_report import Sighting, bug_report
+from kvspec.report.text import printable, title
+from kvspec.search.backends import Target, open_engine, quietly
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import features_of
+from kvspec.spec.finding import Finding
+from kvspec.standalone.writer import standalone_test
+
+_FOR_A_DIFFERENCE = "To write a difference as Markdown, run `kvspec diff A B --replay SCENARIO --summary FILE`"
+
+
+def export(path: Path, engine: str | None, folder: Path | None) -> None:
+    scenario, settings = load_scenario(path), load_settings(Path.cwd())
+    outputs = session.with_folder(Outputs(folder=folder), settings)
+    outputs.require_writable(path)
+    name = session.engine_name(engine, settings)
+    if parse_engine(name).name == "reference":
+        raise KvspecError("the reference has no upstream to report to; name a real engine, as in vllm@0.16.0")
+    with live_progress() as progress, open_engine(name, features_of(scenario), progress) as target:
+        result = target.examine(scenario)
+        if not result.finding:
+            outcome = ": ".join(filter(None, [result.verdict, result.reason]))
+            raise KvspecError(printable(f"{path} has no finding on {name} ({outcome}). {_FOR_A_DIFFERENCE}"))
+        files = exported_files(result.finding, parse_engine(name), target)
+    print(printable(title(result.finding)))
+    for file, text in files.items():
+        destination = Path(outputs.folder or "", file)
+        try:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            destination.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise KvspecError(f"cannot write {destination}: {error.strerror}") from error
+        print(printable(f"wrote {destination}"))
+
+
+def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict[str, str]:
+    """The bug report and the test, by their names. These end in a digest, so that no export overwrites another."""
+    # An exception's text can name files, and their folders are nobody else's business.
+    message = re.sub(r"(?<![\w/.:])/(?:[^\s/'\"]+/)+", ".../", finding.violation.message)
+    finding = replace(finding, violation=replace(finding.violation, message=message))
+    test = standalone_test(finding, engine, launch(engine, quietly), target.description)
+    stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
+    seen = Sighting(engine, target.description, flags_given(target.backend, finding.scenario.config, engine.scheduler))
+    return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}

@@ -1,0 +1,116 @@
+"""A finding in Markdown, for an engine's issue tracker. Its reader need not know kvspec."""
+
+from dataclasses import dataclass
+
+from kvspec.engines.names import EngineName
+from kvspec.report.markdown import block, code
+from kvspec.report.text import event_text, knobs, step_table, title
+from kvspec.spec.finding import Finding
+
+EVENTS_SHOWN = 100
+
+_PROPERTIES = {
+    "progress": (
+        "The scheduler hangs with work pending",
+        "While a request is open and no step is in flight, the scheduler schedules a token within a few steps.",
+    ),
+    "completion": (
+        "A request never finishes",
+        "Once no more requests arrive, every request that was accepted finishes.",
+    ),
+    "window-bound": (
+        "A request holds too many KV-cache blocks",
+        "In each cache group, a request holds no more blocks than its window, chunk or states can need.",
+    ),
+    "kv-content": (
+        "A request reads the wrong KV",
+        "Every position that a request reads holds the KV or state that was computed from its own prefix and salt.",
+    ),
+    "kv-lifetime": (
+        "A step uses a KV-cache block that its request does not hold",
+        "A request holds every block that its step, or the drafter after it, reads or writes.",
+    ),
+    "conservation": (
+        "The KV-cache blocks do not add up",
+        "Each block is reserved, held or free, has one writer in a step, and is free once all requests have ended.",
+    ),
+    "step-limits": (
+        "A step breaks a configured limit",
+        "Each step keeps to the token budget and to the limits on sequences, length, drafts and chunking.",
+    ),
+    "ledger": (
+        "The scheduler loses track of a request",
+        "A request moves only by computing, a hit, a preemption or rejected drafts, gets its own output and ends once.",
+    ),
+    "fairness": (
+        "A request is admitted out of order",
+        "No request is admitted ahead of one that is earlier by the scheduling policy and waits for nothing.",
+    ),
+    "no-thrash": (
+        "A request is preempted for no reason",
+        "A step preempts a request only after an allocation was refused.",
+    ),
+    "no-crash": (
+        "The engine dies or stops responding",
+        "No request that the front end lets through makes the engine raise, exit or spin.",
+    ),
+}
+"""For each property, a headline and what is expected."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Where a finding was seen."""
+
+    engine: EngineName
+    description: str
+    flags: list[str]
+
+
+def bug_report(finding: Finding, seen: Sighting, test_file: str) -> str:
+    name, config = finding.violation.property, finding.scenario.config
+    headline, expected = _PROPERTIES.get(
+        name, (f"The scheduler breaks {code(name)}", f"The property {code(name)} of kvspec's contract holds.")
+    )
+    events = [event_text(event) for event in finding.scenario.events]
+    if len(events) > EVENTS_SHOWN:
+        events[EVENTS_SHOWN:] = [f"and {len(events) - EVENTS_SHOWN} more, which are in the test"]
+    steps, special = step_table(finding.run.trace), list(knobs(finding))
+    module = seen.engine.scheduler.rpartition(".")[0]
+    parts = [
+        f"# {headline}",
+        f"On {_engine(seen)}:",
+        f"> {code(finding.violation.message)}",
+        "This was seen on a CPU, with the engine's own scheduler and cache manager and a fake model runner. "
+        f"It was not run on a GPU or with a real model. kvspec's name for it is {code(title(finding))}.",
+        "## Config",
+        block(seen.flags),
+        f"`MODEL` has no weights. Its KV-cache groups are {code(', '.join(map(str, config.groups)))}, "
+        f"and the pool has {finding.run.layout.pool_blocks:,} blocks.",
+        *(["These settings differ from a roomy config with every feature off:", block(special)] if special else []),
+        "## Events",
+        block(events),
+        "A prompt is given as runs of tokens from named texts, so prompts that start with the same text share a "
+        "prefix. `max_tokens` is 1 unless given. After the last event the engine steps until it is idle.",
+        "## Steps",
+        block(steps) if steps else "It fails before any step is scheduled.",
+        *(["A row has the step's number, `request start+tokens` for its work, and the free blocks."] if steps else []),
+        "## Expected",
+        f"{expected} If the config cannot be served, the engine refuses it at start-up.",
+        "## To reproduce",
+        f"Run the attached test on Linux, in a Python 3.11 or later that has pytest and imports {seen.engine.name}"
+        f"{f' and {code(module)}' if module else ''}. For a source tree, put its folder on `PYTHONPATH`.",
+        block([f"python -m pytest {test_file}"], "sh"),
+        "It needs no GPU, no weights, no network and no kvspec. It fails with the message above, and passes once "
+        "the scenario runs correctly or the config is refused.",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _engine(seen: Sighting) -> str:
+    details = {
+        f"the scheduler class {code(seen.engine.scheduler)}": seen.engine.scheduler,
+        "local source folders first on the import path": seen.engine.paths,
+        "overrides of kvspec's adapter, which are in the test": seen.engine.adapter,
+    }
+    return ", with ".join([code(seen.description), *(text for text, applies in details.items() if applies)])
