@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,13 @@ def _errors_as_messages() -> Iterator[None]:
     except KvspecError as error:
         print(f"kvspec: {error}", file=sys.stderr)
         raise typer.Exit(2) from None
+
+
+@app.callback()
+def _print_in_any_locale() -> None:
+    # Otherwise an accent in a baseline's reason turns a pass into a crash where the locale is ASCII.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()
