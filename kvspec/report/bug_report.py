@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from kvspec.engines.names import EngineName
 from kvspec.report.markdown import block, code
-from kvspec.report.text import event_text, knobs, step_table, title
+from kvspec.report.steps import step_table
+from kvspec.report.text import event_text, knobs, title
 from kvspec.spec.finding import Finding
 
 EVENTS_SHOWN = 100

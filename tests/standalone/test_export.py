@@ -1,10 +1,9 @@
 import os
 import runpy
-import subprocess
 import sys
-from importlib.metadata import distribution
 
 import pytest
+from exported import run_exported, run_on_release
 from support import ROOT, add, assert_bad_input, in_process, kvspec, scenario
 
 from kvspec.cli.exporting import exported_files
@@ -45,19 +44,6 @@ class Adapter:
 """
 
 
-def run_exported(file, python, paths, **environment):
-    """In a Python that is given pytest and the engine, and has no kvspec."""
-    tools = file.parent / "tools"
-    if not tools.exists():
-        tools.mkdir()
-        for package in map(distribution, ("pytest", "pluggy", "iniconfig", "packaging", "pygments")):
-            for name in {each.parts[0] for each in package.files} - {"..", "__pycache__"}:
-                (tools / name).symlink_to(package.locate_file(name))
-    environment |= {"PYTHONPATH": os.pathsep.join(map(str, [*paths, tools])), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [python, "-m", "pytest", f"--basetemp={file.parent / 'temp'}", file]
-    return subprocess.run(command, cwd=file.parent, env=os.environ | environment, capture_output=True, text=True)
-
-
 @pytest.mark.vllm
 def test_the_mamba_hang_fails_on_its_release_and_passes_on_a_later_one(engine, tmp_path):
     target = engine("vllm@0.16.0")
@@ -68,9 +54,7 @@ def test_the_mamba_hang_fails_on_its_release_and_passes_on_a_later_one(engine, t
     assert not any(str(folder) in report + test for folder in (ROOT, os.environ["HOME"] + "/"))
     (tmp_path / name).write_text(test)
     for release, status, words in (("0.16.0", 1, "progress:zero-tokens on vLLM 0.16.0"), ("0.35.0", 0, "1 passed")):
-        how = launch(parse_engine(f"vllm@{release}"), quietly)
-        notes = how.environment["VLLM_CACHE_ROOT"]
-        result = run_exported(tmp_path / name, how.python, how.paths, VLLM_CACHE_ROOT=notes)
+        result = run_on_release(tmp_path / name, release)
         assert (result.returncode, words in result.stdout) == (status, True), result.stdout
 
 
