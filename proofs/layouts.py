@@ -37,7 +37,8 @@ def layout(groups: tuple[GroupLayout, ...], length: Tokens, budget: Tokens, **mo
         "max_running": 1,
         "prefix_cache": states,
     } | more
-    return replace(layout_of(Config()), groups=groups, block_size=block, **given)
+    made = replace(layout_of(Config()), groups=groups, block_size=block, **given)
+    return replace(made, drafter="eagle") if made.lookahead > 0 and made.draft_slots == 0 else made
 
 
 def config_of(layout: Layout) -> Config:

@@ -39,7 +39,7 @@ def vllm_0_16_accepts_a_budget_that_stalls(block: int, length: int, budget: int)
     return V16.limits_refusal(given) is None and V16.count(given, first_chunk_of_the_longest_prompt(given)) == 0
 
 
-@theorem(twin=Edit(startup.block_within_budget, "token_budget < block", "token_budget < block - 1"))
+@theorem(twin=Edit(startup.block_within_budget, "< layout.block_size", "< layout.block_size - 1"))
 def block_within_budget_suffices_without_a_share(
     block: int, length: int, budget: int, threshold: int, lookahead: int, start: int, known: int, admitted: int
 ) -> bool:
@@ -81,7 +81,7 @@ def weakest_alignment_rule_is_needed(
     return V18.count(given, first_chunk_of_the_longest_prompt(given)) == 0
 
 
-@theorem(twin=Edit(startup.block_within_budget, "token_budget < block", "token_budget < 1"))
+@theorem(twin=Edit(startup.block_within_budget, "< layout.block_size", "< 1"))
 def block_within_budget_is_not_always_needed(block: int, length: int, budget: int) -> bool:
     """vLLM 0.18.0 refuses a budget below the block size even where the model length is at most a block."""
     assume(budget < block, length <= block)

@@ -15,7 +15,7 @@ BROKEN = """
 from kvspec.search import backends
 from kvspec.twins.properties import TWINS
 sound = backends.Reference
-backends.Reference = lambda: sound(TWINS["kv-lifetime"])
+backends.Reference = lambda rules: sound(TWINS["kv-lifetime"])
 """
 
 

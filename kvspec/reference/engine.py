@@ -41,6 +41,7 @@ def layout_of(config: Config) -> Layout:
         whole_prompts=not config.chunked_prefill,
         prefix_cache=config.prefix_cache,
         steps_in_flight=2 if config.async_steps else 1,
+        drafter=config.drafter,
         drafts=config.drafts,
         lookahead=config.lookahead,
         draft_slots=config.draft_slots,

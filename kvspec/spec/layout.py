@@ -16,7 +16,7 @@ from kvspec.spec.arithmetic import (
     window_bound,
     window_start,
 )
-from kvspec.spec.config import GroupKind
+from kvspec.spec.config import Drafter, GroupKind
 
 Policy = Literal["fcfs", "priority"]
 
@@ -71,6 +71,7 @@ class Layout:
     """A prompt is never split across steps."""
     prefix_cache: bool
     steps_in_flight: int
+    drafter: Drafter
     drafts: Tokens
     lookahead: Tokens
     draft_slots: Tokens

@@ -15,7 +15,7 @@ FAULTY = "reference@vllm-0.16.0"
 
 
 def check(engine, *more, cwd, features="mamba,prefix-cache"):
-    options = (f"--features={features}", "--scenarios=100", "--seed=1", "--json=report.json")
+    options = (f"--features={features}", "--scenarios=400", "--seed=1", "--json=report.json")
     return kvspec("check", engine, *options, *more, cwd=cwd)
 
 

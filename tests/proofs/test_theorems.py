@@ -18,6 +18,7 @@ from kvspec.solver.paths import Excluded, all_paths
 from kvspec.solver.prover import prove, smtlib
 from kvspec.solver.symbolic import Integer, assume, term
 from kvspec.spec import arithmetic, chunks
+from kvspec.spec.config import Config
 
 
 def cvc5_answer(script):
@@ -55,7 +56,7 @@ def bound(kind, block, span, steps, chunk, drafts, lookahead, length):
 def count(rules, mamba, block, length, budget, threshold, whole, drafts, share, start, wanted, known, admitted):
     layout = limits(mamba, block, length, budget, threshold, whole, drafts, drafts, share)
     refused = rules.limits_refusal(layout) is not None
-    return 2 * rules.count(rules.adjust(layout), sizing.Ask(start, wanted, known, bool(admitted))) + refused
+    return 2 * rules.count(rules.adjust(Config(), layout), sizing.Ask(start, wanted, known, bool(admitted))) + refused
 
 
 def blocks(rules, kind, block, span, length, budget, lookahead, done, known):

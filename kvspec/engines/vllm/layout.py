@@ -72,6 +72,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
         prefix_cache=config.prefix_cache,
         steps_in_flight=hooks.steps_in_flight(core),
+        drafter=config.drafter,
         drafts=hooks.drafts(settings),
         lookahead=config.lookahead,
         draft_slots=hooks.draft_slots(settings),

@@ -9,7 +9,7 @@ from kvspec.spec.layout import GroupLayout, Layout
 
 
 def uses_eagle(layout: Layout) -> bool:
-    return layout.lookahead > 0 and layout.draft_slots == 0
+    return layout.drafter == "eagle"
 
 
 def no_prompt_reserve(config: Config) -> str | None:
@@ -62,21 +62,26 @@ def common_limits(layout: Layout) -> str | None:
     return None
 
 
-def plain_alignment_only(layout: Layout) -> str | None:
-    """Mamba states are cached only with chunked prefill, and with neither drafts nor overlapping steps."""
-    if layout.caches_states and (layout.whole_prompts or layout.drafts > 0 or layout.steps_in_flight > 1):
-        return "Mamba alignment needs chunked prefill, no drafts and no async scheduling"
+def _older_limits(layout: Layout) -> str | None:
+    if layout.drafter == "ngram" and layout.steps_in_flight > 1:
+        return "async scheduling needs a drafter that runs a model"
+    if layout.caches_states and (layout.whole_prompts or 0 < layout.long_prefill_threshold < layout.block_size):
+        return "Mamba alignment needs chunked prefill, with a threshold of at least a block"
     return common_limits(layout)
+
+
+def plain_alignment_only(layout: Layout) -> str | None:
+    """Mamba states are cached with neither drafts nor overlapping steps, but under any budget."""
+    if layout.caches_states and (layout.drafts > 0 or layout.steps_in_flight > 1):
+        return "Mamba alignment takes neither drafts nor async scheduling"
+    return _older_limits(layout)
 
 
 def block_within_budget(layout: Layout) -> str | None:
     """To cache Mamba states, the budget and the threshold must each cover a block."""
-    block = layout.block_size
-    if layout.caches_states and (
-        layout.whole_prompts or layout.token_budget < block or 0 < layout.long_prefill_threshold < block
-    ):
-        return "Mamba alignment needs chunked prefill, with a budget and a threshold of at least a block"
-    return common_limits(layout)
+    if layout.caches_states and layout.token_budget < layout.block_size:
+        return "Mamba alignment needs a budget of at least a block"
+    return _older_limits(layout)
 
 
 def lookahead_within_budget(layout: Layout) -> str | None:

@@ -1,0 +1,33 @@
+"""`diff` between stock vLLM and classes with a policy of their own."""
+
+from pathlib import Path
+
+import pytest
+from support import searched
+
+from kvspec.search.backends import open_engine
+from kvspec.search.known import excuse_shared_faults
+from kvspec.search.pair import Pair
+
+pytestmark = pytest.mark.vllm
+
+FEATURES = frozenset({"abort", "prefix-cache"})
+
+
+def differences(engine, scheduler, outcomes_only):
+    with open_engine(f"vllm@0.35.0,path={Path(__file__).parent},scheduler={scheduler}", FEATURES) as fork:
+        pair = Pair((engine("vllm@0.35.0"), fork), ("stock", "fork"), outcomes_only=outcomes_only)
+        summary = searched(pair, 40, features=FEATURES)
+        excuse_shared_faults(pair, summary)
+    return summary.findings
+
+
+def test_another_order_of_admission_is_a_difference(engine):
+    assert "agreement:admission" in [each.key for each in differences(engine, "planted.ShortestFirst", False)]
+
+
+def test_under_another_policy_only_the_omission_is_reported(engine):
+    assert differences(engine, "policies.PrefillFirst", outcomes_only=True) == []
+    findings = differences(engine, "policies.PrefillFirstWithLeak", outcomes_only=True)
+    assert "agreement:verdict:second-breaks-conservation-leak" in [finding.key for finding in findings]
+    assert all("abort" in finding.features and finding.sides[1].violation for finding in findings)
