@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kvspec.contract.books import Span
+from kvspec.contract.account import Span
 from kvspec.spec.arithmetic import Column, Position, blocks_for, round_down, state_column
 from kvspec.spec.layout import GroupLayout, Layout
 
@@ -13,7 +13,7 @@ def attention_columns(group: GroupLayout, span: Span) -> range:
 
 def drafter_columns(layout: Layout, group: GroupLayout, span: Span) -> range:
     """After a step that samples, the drafter writes the KV of all its drafts but the last."""
-    if not group.has_drafter or span.certain_end < span.account.request.prompt_length:
+    if not group.has_drafter or span.certain_end < span.account.prompt:
         return range(0)
     end = min(span.kept_end + layout.lookahead - 1, layout.max_model_len)
     return range(span.kept_end // group.block_size, blocks_for(end, group.block_size))
@@ -32,7 +32,7 @@ class StateAccess:
 
 def state_access(group: GroupLayout, span: Span, last_result: Column) -> StateAccess:
     block = group.block_size
-    source = state_column(span.start, block) if span.work.admitted else last_result
+    source = state_column(span.start, block) if span.work.admitted or span.has_rewound else last_result
     running = state_column(span.end, block)
     writes: dict[Column, Position | None] = {
         running + draft: span.certain_end + draft if draft <= span.work.accepted else None

@@ -33,7 +33,7 @@ def window_bound(layout: Layout, step: Scheduled) -> Iterator[Violation]:
 
 def blocks_add_up(books: Books, step: Scheduled) -> Iterator[Violation]:
     """At each step, the blocks that are reserved, held and free make up the pool."""
-    layout, held = books.layout, len(books.holders)
+    layout, held = books.layout, len(books.holders) + len(set(step.retained).difference(books.holders))
     if len(layout.reserved) + held + step.free != layout.pool_blocks:
         yield Violation(
             "conservation",

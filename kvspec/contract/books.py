@@ -1,62 +1,30 @@
-"""The contract's own record of each request. The engine may have lost one, so it is never asked."""
+"""What the trace so far says of each request, and of the steps in flight."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
 from itertools import chain
 
-from kvspec.spec.arithmetic import BlockId, Position, Tokens
-from kvspec.spec.fake_model import Text, text_of
+from kvspec.contract.account import Account, Span
+from kvspec.contract.spoilage import Spoilage
+from kvspec.spec.arithmetic import BlockId
+from kvspec.spec.fake_model import text_of
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Add
-from kvspec.spec.trace import Aborted, Arrived, BlocksByGroup, Record, Scheduled, Settled, Work
-
-
-@dataclass
-class Account:
-    request: Add
-    arrival: int
-    index: int
-    text: Text
-    """The prompt, then the fake model's continuation as far as anyone has needed it."""
-    known: Tokens
-    """The prompt and every token that the worker has sampled."""
-    delivered: Tokens = 0
-    computed: Position = 0
-    running: bool = False
-    ended: bool = False
-    admissions: int = 0
-    worker_remembers: bool = False
-    tables: list[list[BlockId]] = field(default_factory=list)
-    held: BlocksByGroup = ()
-
-    @property
-    def name(self) -> str:
-        return self.request.request
-
-
-@dataclass(frozen=True)
-class Span:
-    """The positions that one request really computes in a step."""
-
-    account: Account
-    work: Work
-    start: Position
-
-    @property
-    def end(self) -> Position:
-        return self.start + self.work.count
-
-    @property
-    def certain_end(self) -> Position:
-        """The end of the tokens that are no drafts."""
-        return self.end - self.work.drafts
-
-    @property
-    def kept_end(self) -> Position:
-        return self.certain_end + self.work.accepted
-
-    def __str__(self) -> str:
-        return f"request {self.account.name} (positions {self.start} to {self.end - 1})"
+from kvspec.spec.media import items_of
+from kvspec.spec.scenario import Add, PauseMode
+from kvspec.spec.trace import (
+    Aborted,
+    Arrived,
+    BlocksByGroup,
+    Continued,
+    InputEnded,
+    Output,
+    Paused,
+    Record,
+    Scheduled,
+    Settled,
+    Traffic,
+    WasReset,
+    Work,
+)
 
 
 class Books:
@@ -66,53 +34,119 @@ class Books:
         self.pending: dict[str, Account] = {}
         self.in_flight: deque[Scheduled] = deque()
         self.holders: Counter[BlockId] = Counter()
+        self.spoilage = Spoilage(layout)
+        self.pause: PauseMode | None = None
+        self.loads_begun = 0
         self.empty_steps = 0
-        """Empty steps in a row, with work pending and no tokens in flight."""
+        """Empty steps in a row, with work pending and nothing outstanding."""
 
     def work_in_flight(self, account: Account) -> list[Work]:
         return [work for step in self.in_flight for work in step.work if work.request == account.name]
 
     def spans(self, step: Scheduled) -> list[Span]:
-        """Where a step's work lands. Call it before the step is entered."""
+        """Where a step's work lands. Call it once, before the step is entered."""
         accounts = (self.accounts[work.request] for work in step.work)
-        return [
-            Span(account, work, work.start if work.admitted else account.computed)
+        spans = [
+            Span(account, work, work.start if work.admitted or account.may_rewind else account.computed, account.may_rewind)
             for account, work in zip(accounts, step.work, strict=True)
         ]
+        return self.spoilage.mark(step, spans)
 
     def enter(self, record: Record) -> None:
-        if isinstance(record, Arrived):
-            request = record.request
-            text = text_of(request.prompt)
-            account = Account(request, record.time, len(self.accounts), text, known=len(text))
-            self.accounts[account.name] = self.pending[account.name] = account
-        elif isinstance(record, Aborted):
-            self._close(self.accounts[record.request])
-        elif isinstance(record, Scheduled):
-            self._enter_step(record)
-        elif isinstance(record, Settled):
-            self.in_flight.popleft()
-            for output in record.outputs:
-                self.accounts[output.request].delivered += len(output.tokens)
-                if output.ending:
-                    self._close(self.accounts[output.request])
+        """Any record but a step."""
+        match record:
+            case Arrived(request, time):
+                self._open(request, time)
+            case Continued(turn):
+                self.accounts[turn.request].inputs.append(turn)
+                self._go_on(self.accounts[turn.request])
+            case InputEnded(name):
+                self.accounts[name].takes_input = False
+                self._go_on(self.accounts[name])
+            case Aborted(name):
+                self._close(self.accounts[name])
+            case Paused(mode):
+                self.pause = mode
+            case WasReset(_, preempted):
+                for account in map(self.accounts.__getitem__, preempted):
+                    account.running, account.keeps_a_seat = False, self.layout.worker_keeps_seats
+            case Settled(outputs):
+                self._hear(self.in_flight.popleft().traffic)
+                self.spoilage.settle()
+                for output in outputs:
+                    self._deliver(output)
+
+    def enter_step(self, step: Scheduled, spans: list[Span]) -> None:
+        self.empty_steps = 0 if step.work or self._is_excused(step) else self.empty_steps + 1
+        self.in_flight.append(step)
+        for name in step.preempted:
+            self.accounts[name].running = False
+        for name in step.unseated:
+            self.accounts[name].keeps_a_seat = False
+        for account in map(self.accounts.__getitem__, step.released):
+            account.running = account.worker_remembers = account.keeps_a_seat = False
+        for name, held in step.held.items():
+            self._hold(self.accounts[name], held)
+        for span in spans:
+            self._advance(span)
+        self._note_traffic(step.traffic)
+
+    def _is_excused(self, step: Scheduled) -> bool:
+        """Whatever is outstanding may hold the blocks or the seat that the others wait for."""
+        return (
+            not self.pending
+            or self.pause is not None
+            or any(each.work or each.traffic.is_busy for each in (*self.in_flight, step))
+            or any(account.waits_for == "input" for account in self.pending.values())
+        )
+
+    def _open(self, request: Add, time: int) -> None:
+        text, items = text_of(request.prompt), items_of(request, self.layout)
+        account = Account(request, time, len(self.accounts), items, text, request, len(text), len(text))
+        account.takes_input = request.streaming
+        if request.grammar:
+            account.detours.add("grammar")
+            account.may_fail = request.grammar.fails
+            account.waits_for = "grammar" if request.grammar.steps or request.grammar.fails else None
+        self.accounts[account.name] = self.pending[account.name] = account
+
+    def _deliver(self, output: Output) -> None:
+        account = self.accounts[output.request]
+        account.delivered += len(output.tokens)
+        if output.ending in ("stop", "length") and (account.takes_input or account.inputs):
+            account.end_turn()
+            self._go_on(account)
+        elif output.ending:
+            self._close(account)
+
+    def _go_on(self, account: Account) -> None:
+        if account.waits_for == "input" and account.inputs:
+            account.begin_turn()
+        elif account.waits_for == "input" and not account.takes_input:
+            self._close(account)
 
     def _close(self, account: Account) -> None:
         account.ended, account.running = True, False
         self.pending.pop(account.name, None)
 
-    def _enter_step(self, step: Scheduled) -> None:
-        waiting_on_nothing = self.pending and not any(earlier.work for earlier in self.in_flight)
-        self.empty_steps = self.empty_steps + 1 if waiting_on_nothing and not step.work else 0
-        self.in_flight.append(step)
-        for name in step.preempted:
-            self.accounts[name].running = False
-        for name in step.released:
-            self.accounts[name].worker_remembers = False
-        for name, held in step.held.items():
-            self._hold(self.accounts[name], held)
-        for span in self.spans(step):
-            self._advance(span)
+    def _note_traffic(self, traffic: Traffic) -> None:
+        for name in traffic.unanswered:
+            self.accounts[name].detours.add("answer")
+        for load in traffic.loads:
+            if not load.synchronous:
+                self.loads_begun += 1
+                account = self.accounts[load.request]
+                account.waits_for, account.load_number = "load", self.loads_begun
+                account.detours.add("load")
+
+    def _hear(self, traffic: Traffic) -> None:
+        for account in map(self.accounts.__getitem__, traffic.compiled):
+            account.waits_for = account.waits_for if account.may_fail else None
+        for load in traffic.loaded:
+            if not load.synchronous:
+                account = self.accounts[load.request]
+                account.waits_for = None
+                account.detours.update(["failed-load"] * load.fails)
 
     def _hold(self, account: Account, held: BlocksByGroup) -> None:
         self.holders.update(chain.from_iterable(held))
@@ -128,8 +162,10 @@ class Books:
             account.running = account.worker_remembers = True
             account.admissions += 1
             account.tables = [[] for _ in self.layout.groups]
+            account.detours, account.keeps_a_seat = set(), False
         for table, new_blocks in zip(account.tables, span.work.new_blocks, strict=False):
             table += new_blocks
-        account.computed = span.kept_end
-        account.known = max(account.known, span.kept_end + 1)
-        account.text.continue_to(account.known)
+        account.computed, account.may_rewind = span.kept_end, span.is_void
+        if not span.is_void:
+            account.known = max(account.known, span.kept_end + (not self.layout.pooling))
+            account.text.continue_to(account.known)

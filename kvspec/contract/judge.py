@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kvspec.contract import allocation, ledger, limits, liveness, policy
+from kvspec.contract import allocation, ledger, limits, liveness, pause, policy
 from kvspec.contract.books import Books
+from kvspec.contract.encoder import EncoderCache
+from kvspec.contract.transfers import Transfers
 from kvspec.contract.memory import Memory
 from kvspec.contract.situations import situations, step_situations
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
-from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled
+from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled, WasReset
 
 PROPERTIES = (
     "progress",
@@ -20,8 +22,11 @@ PROPERTIES = (
     "conservation",
     "step-limits",
     "ledger",
+    "watermark",
     "fairness",
     "no-thrash",
+    "pause",
+    "zeroing",
     "no-crash",
 )
 POLICY_PROPERTIES = ("fairness", "no-thrash")
@@ -33,7 +38,9 @@ class Judge:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.books = Books(layout)
-        self.memory = Memory(layout)
+        self.memory = Memory(layout, self.books.accounts)
+        self.transfers = Transfers(self.books)
+        self.encoder = EncoderCache(self.books, layout.encoder) if layout.encoder else None
         self.situations: Counter[str] = Counter()
 
     def observe(self, record: Record) -> Violation | None:
@@ -45,17 +52,24 @@ class Judge:
         yield from ledger.requests_are_live(books, step)
         spans = books.spans(step)
         self.situations.update(step_situations(books, self.memory.shadow, step, spans))
+        yield from pause.step_is_allowed(books, step)
         yield from limits.batch_limits(books, step)
         for span in spans:
             yield from limits.request_limits(layout, span)
             yield from ledger.positions(books, step, span)
         if layout.policy:
             yield from policy.fairness(books, step, layout.policy)
-            yield from policy.no_thrash(step)
-        books.enter(step)
+            yield from policy.no_turn_is_lost(books, step)
+            yield from policy.no_thrash(books, step)
+        yield from policy.watermark(books, step)
+        books.enter_step(step, spans)
         yield from allocation.blocks_add_up(books, step)
         yield from allocation.window_bound(layout, step)
         yield from self.memory.run(step, spans)
+        if layout.connector != "none":
+            yield from self.transfers.check(step, self.memory.touched)
+        if self.encoder:
+            yield from self.encoder.run(step, spans)
         yield from liveness.progress(books, step)
 
     def _check_other(self, record: Record) -> Iterator[Violation]:
@@ -64,11 +78,16 @@ class Judge:
             yield from ledger.outputs(books, record)
         elif isinstance(record, Idle):
             yield from liveness.no_request_is_lost(books)
+            yield from pause.wait_is_over(books)
             yield from ledger.worker_is_told(books)
         elif isinstance(record, Drained):
             yield from liveness.completion(books, record)
             if not books.pending:
                 yield from allocation.nothing_is_left(self.layout, record.audit)
+                yield from self.encoder.nothing_is_left() if self.encoder else ()
+        elif isinstance(record, WasReset) and record.done:
+            # A reset stands for new weights, under which no KV from before is right.
+            self.memory.shadow.blocks.clear()
         elif isinstance(record, Crashed):
             yield from liveness.no_crash(record)
         self.situations.update(situations(books, record))

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Account, Books, Span
+from kvspec.contract.account import Account
+from kvspec.contract.books import Books
+from kvspec.contract.account import Span
 from kvspec.spec.finding import Violation
 from kvspec.spec.trace import Ending, Output, Scheduled, Settled
 
@@ -21,22 +23,24 @@ def requests_are_live(books: Books, step: Scheduled) -> Iterator[Violation]:
 
 
 def positions(books: Books, step: Scheduled, span: Span) -> Iterator[Violation]:
-    """A start jumps only by a hit and falls back only by preemption or rejected drafts."""
+    """A start jumps only by a hit or a load, and falls back only by preemption, rejected drafts or a failed load."""
     account, work = span.account, span.work
     running = account.running and account.name not in step.preempted
     if work.admitted and running:
         yield Violation("ledger", "restart", f"{span} starts afresh without having been preempted")
     elif not work.admitted and not running:
         yield Violation("ledger", "not-admitted", f"{span} runs without having been admitted")
-    elif work.admitted and work.start and not books.layout.prefix_cache:
+    elif work.admitted and work.start and not (books.layout.prefix_cache or account.detours or step.traffic.loads):
         yield Violation("ledger", "start", f"{span} skips its first tokens with prefix caching off")
     rejected = sum(earlier.drafts - earlier.accepted for earlier in books.work_in_flight(account))
     if not span.start <= work.start <= span.start + rejected:
         message = f"request {account.name} is told to start at {work.start}, but has computed {span.start}"
         yield Violation("ledger", "start", message)
+    if span.is_void:
+        return
     if span.certain_end > account.known:
         yield Violation("ledger", "unknown-token", f"{span} passes its {account.known} known tokens")
-    elif work.drafts and span.certain_end < account.request.prompt_length + account.delivered:
+    elif work.drafts and span.certain_end < account.prompt + account.delivered:
         yield Violation("ledger", "early-drafts", f"{span} has drafts in place of known tokens")
 
 
@@ -44,7 +48,10 @@ def outputs(books: Books, settled: Settled) -> Iterator[Violation]:
     """Output is the fake model's continuation, and it ends exactly where a declared limit says."""
     for output in settled.outputs:
         account = books.pending.get(output.request)
-        if account is not None:
+        if account is not None and output.tokens and account.name in books.spoilage.requests[0]:
+            message = f"request {account.name} is sent tokens that were computed from the blocks of a failed load"
+            yield Violation("kv-content", "failed-load", message)
+        elif account is not None:
             yield from _check_output(books, account, output)
         elif output.tokens or output.ending != "other" or output.request not in books.accounts:
             yield Violation("ledger", "output-after-end", f"request {output.request} has output after its end")
@@ -57,16 +64,27 @@ def worker_is_told(books: Books) -> Iterator[Violation]:
             yield Violation("ledger", "worker-not-told", f"the worker never hears that {account.name} ended")
 
 
+def _may_end_early(books: Books, account: Account, ending: Ending | None) -> bool:
+    if ending == "returned":
+        return books.layout.returns_victims
+    spoilage = books.spoilage
+    has_failed = any(account.name in names for names in (spoilage.failures[0], *spoilage.requests))
+    return ending == "error" and (account.may_fail or (has_failed and books.layout.load_failure == "fail"))
+
+
 def _check_output(books: Books, account: Account, output: Output) -> Iterator[Violation]:
-    request = account.request
-    first = request.prompt_length + account.delivered
-    limit = min(request.prompt_length + request.max_tokens, books.layout.max_model_len)
+    if not output.tokens and _may_end_early(books, account, output.ending):
+        return
+    turn, first = account.turn, account.prompt + account.delivered
+    limit = min(account.prompt + turn.max_tokens, books.layout.max_model_len)
     due = account.text.tokens[first : min(first + len(output.tokens), limit, account.known)]
     endings: set[Ending | None] = set()
-    if request.stop_token in due:
-        del due[due.index(request.stop_token) + 1 :]
+    if books.layout.pooling:
+        endings.add("stop" if account.computed == account.prompt else None)
+    elif turn.stop_token in due:
+        del due[due.index(turn.stop_token) + 1 :]
         endings.add("stop")
-    if first + len(due) == limit:
+    if due and first + len(due) == limit:
         endings.add("length")
     at = f"request {account.name} at position {first}"
     if output.tokens != due:

@@ -2,26 +2,36 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Books, Span
+from kvspec.contract.books import Books
+from kvspec.contract.account import Span
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Scheduled
 
 
 def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
-    """A step keeps the token budget, with the drafter's share, and the limit on running requests."""
+    """A step keeps the token budget, with the drafter's share, and the limits on running requests and adapters."""
     layout = books.layout
     tokens = sum(work.count + layout.draft_slots for work in step.work)
     if tokens > layout.token_budget:
         message = f"a step takes {tokens} tokens, over {layout.quote('token_budget')}"
         yield Violation("step-limits", "budget", message)
     # A request whose last step is in flight may already have given up its place.
-    leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(step.preempted)
+    leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(step.preempted, step.released)
     staying = {name for name, account in books.pending.items() if account.running} - leaving
     running = len(staying.union(work.request for work in step.work))
     if running > layout.max_running:
         message = f"{running} requests run at once, over {layout.quote('max_running')}"
         yield Violation("step-limits", "running", message)
+    seated = {name for name, account in books.pending.items() if account.keeps_a_seat}
+    seated.difference_update(step.unseated, (work.request for work in step.work))
+    if running + len(seated) > layout.max_running:
+        message = f"the worker has no place left: it never heard that a reset preempted {', '.join(sorted(seated))}"
+        yield Violation("step-limits", "seats", f"{message} ({layout.quote('max_running')})")
+    adapters = {books.accounts[work.request].request.adapter for work in step.work} - {""}
+    if len(adapters) > layout.max_adapters:
+        message = f"a step has {len(adapters)} adapters, over {layout.quote('max_adapters')}"
+        yield Violation("step-limits", "adapters", message)
 
 
 def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:
@@ -34,7 +44,7 @@ def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:
         yield Violation("step-limits", "drafts", message)
     if span.end > layout.max_model_len:
         yield Violation("step-limits", "model-length", f"{span} passes {layout.quote('max_model_len')}")
-    prompt = span.account.request.prompt_length
-    if layout.whole_prompts and span.end < prompt:
+    prompt = span.account.prompt
+    if layout.whole_prompts and span.end < prompt and work.admitted:
         message = f"{span} gets only part of its {prompt}-token prompt, although chunked prefill is off"
         yield Violation("step-limits", "split-prompt", message)

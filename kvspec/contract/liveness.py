@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Account, Books
+from kvspec.contract.account import Account
+from kvspec.contract.books import Books
 from kvspec.spec.drain import EMPTY_STEPS_ALLOWED, LAPS
 from kvspec.spec.finding import Violation
 from kvspec.spec.trace import Crashed, Drained, Scheduled
 
 
 def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
-    """With work pending and no tokens in flight, the engine schedules a token within a few steps."""
+    """With work pending and nothing outstanding, the engine schedules a token within a few steps."""
     if books.empty_steps <= EMPTY_STEPS_ALLOWED:
         return
     layout = books.layout
@@ -31,9 +32,10 @@ def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
 
 
 def no_request_is_lost(books: Books) -> Iterator[Violation]:
-    """An engine is idle only when nothing is pending."""
-    if books.pending:
-        message = f"the engine says that it has no work, but {_first_pending(books)} has not ended"
+    """An engine is idle only when it is paused, or nothing is pending but requests that await input."""
+    lost = [account for account in books.pending.values() if account.waits_for != "input"]
+    if lost and not books.pause:
+        message = f"the engine says that it has no work, but {_describe(lost[0])} has not ended"
         yield Violation("progress", "lost-request", message)
 
 
@@ -58,7 +60,7 @@ def no_crash(crash: Crashed) -> Iterator[Violation]:
 
 
 def _describe(account: Account) -> str:
-    return f"request {account.name} (prompt {account.request.prompt_length}, output {account.delivered})"
+    return f"request {account.name} (prompt {account.prompt}, output {account.delivered})"
 
 
 def _first_pending(books: Books) -> str:

@@ -1,26 +1,31 @@
-"""`kv-lifetime` and `kv-content`: runs each step on the shadow memory."""
+"""`kv-lifetime`, `kv-content` and `zeroing`: runs each step on the shadow memory."""
 
 from collections.abc import Iterable, Iterator
 
 from kvspec.contract.access import StateAccess, attention_columns, drafter_columns, state_access
-from kvspec.contract.books import Span
-from kvspec.contract.shadow import Mark, Shadow
-from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens
+from kvspec.contract.account import Account, Span
+from kvspec.contract.shadow import Mark, Shadow, Tag
+from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
+from kvspec.spec.outside import targets
+from kvspec.spec.fake_model import text_of
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.trace import Scheduled
+from kvspec.spec.trace import Loading, Scheduled
 
 
 class Memory:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, accounts: dict[str, Account]) -> None:
+        self.layout, self.accounts = layout, accounts
         self.shadow = Shadow()
         self.state_columns: dict[tuple[str, int], Column] = {}
         self.writers: dict[BlockId, str] = {}
         """Who has written each block in the current step."""
+        self.touched: set[BlockId] = set()
+        self.clean: set[BlockId] = set()
+        """The blocks that were zeroed or loaded, and have held no Mamba state since."""
 
     def run(self, step: Scheduled, spans: list[Span]) -> Iterator[Violation]:
-        """Zeroing and copies come first. Then Mamba reads, everything writes, and attention reads.
+        """Zeroing, copies and synchronous loads come first. Then Mamba reads, everything writes, and attention reads.
 
         So a hit on a block that is computed in the same step is legal for attention, and not for Mamba.
         """
@@ -28,13 +33,18 @@ class Memory:
             self.shadow.wipe(block)
         for source, target in step.copies:
             self.shadow.copy(source, target)
-        self.writers = {}
+        self.clean.update(step.zeroed, (target for _, target in step.copies))
+        for load in step.traffic.loads:
+            self._load(load, load.good_end if load.synchronous else load.start)
+        self.writers, self.touched = {}, set()
         attention: list[tuple[Span, int]] = []
         states: list[tuple[Span, int, StateAccess]] = []
         for span in spans:
             for index, group in enumerate(self.layout.groups):
                 if group.kind == "mamba":
                     states.append((span, index, self._state_access(span, index)))
+                elif group.kind == "cross":
+                    yield from self._attend_across(span, index)
                 elif group.kind != "unknown":
                     attention.append((span, index))
         for span, index, access in states:
@@ -45,6 +55,23 @@ class Memory:
             yield from self._write_tokens(span, index)
         for span, index in attention:
             yield from self._read_tokens(span, index)
+        for load in step.traffic.loaded:
+            if not load.synchronous:
+                self._load(load, load.good_end)
+
+    def _load(self, load: Loading, good_end: Position) -> None:
+        """Leaves the KV that has arrived by `good_end`, and garbage in the load's other blocks."""
+        account = self.accounts[load.request]
+        for index, column, block in targets(self.layout, load, load.start):
+            group = self.layout.groups[index]
+            first, end = column * group.block_size, min(load.end, (column + 1) * group.block_size)
+            self.shadow.wipe(block)
+            if group.kind == "mamba":
+                self.clean.discard(block)
+            if end <= good_end:
+                marks = account.text.marks[end if group.kind == "mamba" else first + 1 : end + 1]
+                self.shadow.write(block, _tag(account, index), 0, [*marks])
+                self.clean.update([block] * (group.kind != "mamba"))
 
     def _lifetime(self, span: Span, index: int, columns: Iterable[Column], clause: str) -> Iterator[Violation]:
         """A request holds every block that its step touches."""
@@ -54,6 +81,7 @@ class Memory:
             if column >= len(table) or table[column] not in held:
                 message = f"{span} needs column {column} of its {kind} block table, but holds no block there"
                 yield Violation("kv-lifetime", clause, message, kind if clause == "not-held" else "")
+            self.touched.add(table[column])
 
     def _write(self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]) -> Iterator[Violation]:
         """No block is written by two requests in one step."""
@@ -62,14 +90,19 @@ class Memory:
         if self.writers.setdefault(block, account.name) != account.name:
             message = f"requests {self.writers[block]} and {account.name} both write block {block} in one step"
             yield Violation("conservation", "double-write", message, self.layout.groups[index].kind)
-        self.shadow.write(block, (index, account.request.salt), offset, marks)
+        group = self.layout.groups[index]
+        if group.kind == "mamba":
+            self.clean.discard(block)
+        elif group.needs_zeroing and block not in self.clean:
+            yield Violation("zeroing", "not-zeroed", f"{span} uses block {block}, which was not zeroed")
+        self.shadow.write(block, _tag(account, index), offset, [None] * len(marks) if span.is_void else marks)
 
     def _write_tokens(self, span: Span, index: int) -> Iterator[Violation]:
         group = self.layout.groups[index]
         yield from self._lifetime(span, index, attention_columns(group, span), "not-held")
         yield from self._lifetime(span, index, drafter_columns(self.layout, group, span), "lookahead")
         marks: list[Mark] = [*span.account.text.marks[span.start + 1 : span.kept_end + 1]]
-        marks += [None] * (span.end - span.kept_end)
+        marks += [None] * (span.work.count - len(marks))
         for column, first, last in _pieces(span.start, span.end, group.block_size):
             piece = marks[first - span.start : last - span.start]
             yield from self._write(span, index, column, first % group.block_size, piece)
@@ -77,10 +110,24 @@ class Memory:
     def _read_tokens(self, span: Span, index: int) -> Iterator[Violation]:
         """Every position that attention reads holds the KV of exactly this request's prefix."""
         group, account = self.layout.groups[index], span.account
-        table, tag, marks = account.tables[index], (index, account.request.salt), account.text.marks
+        table, tag, marks = account.tables[index], _tag(account, index), account.text.marks
+        if span.is_void:
+            return
         for column, first, last in _pieces(group.first_read(span.start), span.kept_end, group.block_size):
             if not self.shadow.holds(table[column], tag, first % group.block_size, marks[first + 1 : last + 1]):
                 yield _wrong(span, group, table[column], f"its KV for positions {first} to {last - 1}")
+
+    def _attend_across(self, span: Span, index: int) -> Iterator[Violation]:
+        """A request's first step fills its cross-attention blocks from the encoder, and every step reads them all."""
+        group, account = self.layout.groups[index], span.account
+        columns = range(blocks_for(account.items[0].length, group.block_size))
+        marks = text_of(((account.items[0].content, len(columns)),)).marks[1:]
+        yield from self._lifetime(span, index, columns, "not-held")
+        for column, block in zip(columns, account.tables[index], strict=False):
+            if span.start == 0:
+                yield from self._write(span, index, column, 0, [marks[column]])
+            elif not self.shadow.holds(block, _tag(account, index), 0, [marks[column]]):
+                yield _wrong(span, group, block, f"the KV of {account.items[0].content}")
 
     def _state_access(self, span: Span, index: int) -> StateAccess:
         owner = (span.account.name, index)
@@ -95,14 +142,18 @@ class Memory:
         yield from self._lifetime(span, index, [access.source], "not-held")
         account = span.account
         block = account.tables[index][access.source]
-        if not self.shadow.holds(block, (index, account.request.salt), 0, [account.text.marks[span.start]]):
+        if not span.is_void and not self.shadow.holds(block, _tag(account, index), 0, [account.text.marks[span.start]]):
             yield _wrong(span, self.layout.groups[index], block, f"its state after {span.start} tokens")
 
     def _write_states(self, span: Span, index: int, access: StateAccess) -> Iterator[Violation]:
         yield from self._lifetime(span, index, access.writes, "not-held")
         for column, tokens in access.writes.items():
-            mark = None if tokens is None else span.account.text.marks[tokens]
+            mark = None if tokens is None or span.is_void else span.account.text.marks[tokens]
             yield from self._write(span, index, column, 0, [mark])
+
+
+def _tag(account: Account, index: int) -> Tag:
+    return index, account.request.salt, account.request.adapter
 
 
 def _pieces(start: Position, end: Position, block: Tokens) -> Iterator[tuple[Column, Position, Position]]:

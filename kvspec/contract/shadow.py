@@ -2,8 +2,8 @@
 
 from kvspec.spec.arithmetic import BlockId
 
-Tag = tuple[int, str]
-"""The cache group and the salt that a block was written under."""
+Tag = tuple[int, str, str]
+"""The cache group, the salt and the adapter that a block was written under."""
 Mark = int | None
 """The fingerprint of a prefix, or None for anything that no request may read."""
 

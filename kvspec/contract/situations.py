@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Books, Span
+from kvspec.contract.books import Books
+from kvspec.contract.account import Span
 from kvspec.contract.shadow import Shadow
 from kvspec.spec.features import Features
-from kvspec.spec.trace import Aborted, Ignored, Record, Scheduled, Settled
+from kvspec.spec.media import items_read
+from kvspec.spec.trace import Aborted, Ignored, Paused, Record, Scheduled, Settled, WasReset
 
 SITUATIONS: dict[str, set[str]] = {
     "split-prompt": set(),
@@ -32,6 +34,26 @@ SITUATIONS: dict[str, set[str]] = {
     "accepted-draft": {"spec-decode"},
     "rejected-draft": {"spec-decode"},
     "start-runs-ahead": {"spec-decode", "async"},
+    "held-at-watermark": {"watermark"},
+    "asynchronous-load": {"connector"},
+    "synchronous-load": {"connector"},
+    "failed-load": {"connector"},
+    "late-answer": {"connector"},
+    "load-on-resumption": {"connector"},
+    "send": {"connector"},
+    "abort-loading": {"connector", "abort"},
+    "paused-with-work": {"pause"},
+    "reset": {"reset"},
+    "reset-preemption": {"reset"},
+    "shared-item": {"encoder"},
+    "encoder-eviction": {"encoder"},
+    "cross-attention": {"encoder-decoder"},
+    "adapters-full": {"lora"},
+    "next-turn": {"streaming"},
+    "pooled": {"pooling"},
+    "late-grammar": {"grammar"},
+    "error": {"grammar"},
+    "three-in-flight": {"pipeline"},
 }
 """Each situation, with the features that it takes."""
 
@@ -49,12 +71,20 @@ def situations(books: Books, record: Record) -> Iterator[str]:
         yield "abort-running" if account.running else "abort-waiting"
         if books.work_in_flight(account):
             yield "abort-in-flight"
+        if account.waits_for == "load":
+            yield "abort-loading"
+    elif isinstance(record, Paused) and record.mode and books.pending:
+        yield "paused-with-work"
+    elif isinstance(record, WasReset):
+        yield from ["reset"] * record.done + ["reset-preemption"] * bool(record.preempted)
     elif isinstance(record, Settled):
         for output in record.outputs:
             account = books.accounts[output.request]
             if output.ending == "stop":
-                yield "stop-token"
-            if account.request.prompt_length + account.delivered + len(output.tokens) == books.layout.max_model_len:
+                yield "pooled" if books.layout.pooling else "stop-token"
+            elif output.ending == "error":
+                yield "error"
+            if account.prompt + account.delivered + len(output.tokens) == books.layout.max_model_len:
                 yield "model-length"
 
 
@@ -62,6 +92,15 @@ def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[S
     """The situations of a step, before it is entered in the books."""
     if step.refused:
         yield "refused-allocation"
+        if 0 < step.free <= books.layout.watermark:
+            yield "held-at-watermark"
+    if len(books.in_flight) >= 2:
+        yield "three-in-flight"
+    adapters = {span.account.request.adapter for span in spans} - {""}
+    if adapters and len(adapters) == books.layout.max_adapters:
+        yield "adapters-full"
+    yield from _traffic(books, step)
+    yield from _media(books, step, spans)
     if sum(work.count for work in step.work) == books.layout.token_budget:
         yield "full-budget"
     for name in step.preempted:
@@ -71,7 +110,7 @@ def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[S
     for span in spans:
         work = span.work
         yield from _admission(books, span) if work.admitted else _continuation(books, shadow, step, span)
-        if span.end < span.account.request.prompt_length:
+        if span.end < span.account.prompt:
             yield "split-prompt"
         if work.accepted:
             yield "accepted-draft"
@@ -79,18 +118,43 @@ def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[S
             yield "rejected-draft"
 
 
+def _traffic(books: Books, step: Scheduled) -> Iterator[str]:
+    traffic = step.traffic
+    for load in traffic.loads:
+        yield "synchronous-load" if load.synchronous else "asynchronous-load"
+        if books.accounts[load.request].admissions:
+            yield "load-on-resumption"
+    yield from ("failed-load" for load in traffic.loaded if load.fails)
+    yield from ["late-answer"] * len(traffic.unanswered) + ["send"] * len(traffic.sends)
+    yield from ["late-grammar"] * len(traffic.compiled)
+
+
+def _media(books: Books, step: Scheduled, spans: list[Span]) -> Iterator[str]:
+    encoder = books.layout.encoder
+    if encoder and encoder.cross:
+        yield from ["cross-attention"] * len(step.encoded)
+    elif encoder:
+        yield from ["encoder-eviction"] * len(step.dropped)
+        for span in spans:
+            for index in items_read(span.account.items, False, span.start, span.end):
+                if span.account.items[index].start >= span.start and (span.account.name, index) not in step.encoded:
+                    yield "shared-item"
+
+
 def _admission(books: Books, span: Span) -> Iterator[str]:
     account = span.account
-    if account.admissions:
+    if "turn" in account.detours:
+        yield "next-turn"
+    elif account.admissions:
         yield "resumption"
     if any(
         not other.running and other.index < account.index and other.request.priority > account.request.priority
         for other in books.pending.values()
     ):
         yield "priority-jump"
-    if span.start:
+    if span.start and books.layout.prefix_cache and not account.detours & {"load", "turn"}:
         yield "prefix-hit"
-        if span.start > account.request.prompt_length:
+        if span.start > account.prompt:
             yield "hit-on-output"
         if books.layout.caches_states:
             yield "state-hit"

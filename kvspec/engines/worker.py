@@ -18,7 +18,7 @@ from kvspec.spec.config import Config
 from kvspec.spec.engine import Engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.layout import Layout
-from kvspec.spec.player import Player, start
+from kvspec.spec.player import Player, run_scenario, start
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
 
@@ -48,7 +48,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
     lacking = {}
     for feature in sorted(setup.features):
-        attempts = [start(adapter, config, []) for config in CONTROLS[feature]]
+        attempts = [run_scenario(adapter, control) for control in CONTROLS[feature]]
         failures = [attempt for attempt in attempts if isinstance(attempt, NotStarted)]
         if len(failures) == len(attempts):
             lacking[feature] = failures[0].reason
@@ -64,7 +64,7 @@ def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]
             if isinstance(instance, NotStarted):
                 return instance
             on_start(instance.layout)
-            Player(instance, trace).play(scenario, adapter.disown)
+            return Player(instance, trace).play(scenario, adapter.disown)
     except Spinning as where:
         detail = f"one call into the engine took over {SPIN_SECONDS} CPU seconds, in {where}"
         if instance is None or isinstance(instance, NotStarted):

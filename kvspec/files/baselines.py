@@ -11,7 +11,8 @@ from kvspec.files.scenarios import ScenarioFile, scenario_text
 from kvspec.files.validation import parse_json, read_file
 from kvspec.spec.baseline import Entry
 
-FORMAT = 1
+FORMAT = 2
+"""It differs from format 1 only in the format of its scenarios."""
 
 
 class _Entry(BaseModel):
@@ -27,7 +28,7 @@ class _Entry(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    format: Literal[1]
+    format: Literal[1, 2]
     entries: list[_Entry]
 
 

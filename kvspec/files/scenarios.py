@@ -1,7 +1,7 @@
 """Scenario files: JSON with a format version, one knob or event to a line."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,13 +12,14 @@ from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.scenario import Event, Scenario
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some knobs, fields and events. They are off by default, so it reads as it stands."""
 
 
 class ScenarioFile(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    format: Literal[1]
+    format: Literal[1, 2]
     kind: Literal["scheduling"]
     config: Config
     events: tuple[Annotated[Event, Field(discriminator="event")], ...]
@@ -48,10 +49,18 @@ def scenario_text(scenario: Scenario) -> str:
 
 def event_fields(event: Event) -> dict[str, Any]:
     """The kind of event, then whatever differs from the format's defaults."""
-    values = {
-        each.name: getattr(event, each.name) for each in fields(event) if getattr(event, each.name) != each.default
-    }
-    return {"event": event.event} | values
+    return {"event": event.event} | _changed_fields(event)
+
+
+def _changed_fields(record: Any) -> dict[str, Any]:
+    values = ((each, getattr(record, each.name)) for each in fields(record))
+    return {each.name: _plain(value) for each, value in values if value != each.default}
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return _changed_fields(value)
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
 
 
 def _json(value: object) -> str:

@@ -40,7 +40,7 @@ def _rows(trace: Trace) -> list[_Row]:
     settled = 0
     for record in trace:
         if isinstance(record, Scheduled):
-            rows.append(_Row(bool(record.preempted) or any(work.admitted for work in record.work), _step(record)))
+            rows.append(_Row(bool(record.preempted or record.traffic.loads) or any(work.admitted for work in record.work), _step(record)))
         elif isinstance(record, Settled):
             ends = "".join(f"; {output.request} ends" for output in record.outputs if output.ending)
             rows[settled] = rows[settled]._replace(text=rows[settled].text + ends)
@@ -65,7 +65,20 @@ def _numbered(steps: list[_Row]) -> Iterator[str]:
 
 def _step(step: Scheduled) -> str:
     parts = [", ".join(map(_work, step.work)) or "nothing", f"{step.free} free"]
-    for what, names in (("refused", step.refused), ("preempted", step.preempted)):
+    traffic = step.traffic
+    parts += (f"loads {load.request} {load.start}+{load.end - load.start}" for load in traffic.loads)
+    notes = {
+        "refused": step.refused,
+        "preempted": step.preempted,
+        "no answer for": traffic.unanswered,
+        "loaded": [load.request for load in traffic.loaded if not load.fails and not load.synchronous],
+        "load failed for": [load.request for load in traffic.loaded if load.fails],
+        "sends": list(traffic.sends),
+        "sent": traffic.sent,
+        "drops": step.dropped,
+        "encodes": [f"item {index + 1} of {name}" for name, index in step.encoded],
+    }
+    for what, names in notes.items():
         if names:
             parts.append(f"{what} {', '.join(dict.fromkeys(names))}")
     return "; ".join(parts)

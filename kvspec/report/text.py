@@ -10,7 +10,7 @@ from kvspec.search.summary import Summary
 from kvspec.spec.baseline import Entry
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Finding, key_of
-from kvspec.spec.scenario import Abort, Event, Step
+from kvspec.spec.scenario import Abort, Event, Pause, Reset, Resume, Step
 
 EVENTS_SHOWN = 20
 
@@ -101,8 +101,14 @@ def event_text(event: Event) -> str:
         return _counted(event.times, "step")
     if isinstance(event, Abort):
         return f"abort {event.request}"
+    if isinstance(event, Pause):
+        return f"pause in the mode {event.mode}"
+    if isinstance(event, Resume):
+        return "resume"
+    if isinstance(event, Reset):
+        return f"reset the prefix cache{', preempting what runs' * event.preempt}"
     prompt = " + ".join(f"{length} of {segment}" for segment, length in event.prompt)
     details = [
         f"{name} {value}" for name, value in event_fields(event).items() if name not in ("event", "request", "prompt")
     ]
-    return ", ".join([f"add {event.request}: prompt {prompt}", *details])
+    return ", ".join([f"{event.event} {event.request}: prompt {prompt}", *details])

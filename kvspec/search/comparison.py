@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.layout import Layout
-from kvspec.spec.trace import Aborted, Arrived, BlocksByGroup, Crashed, Drained, Idle, Record, Run, Scheduled, Settled
+from kvspec.spec.trace import Aborted, Arrived, BlocksByGroup, Crashed, Drained, Idle, Record, Run, Scheduled, Settled, WasReset
 
 _LIMITS = (
     "pool_blocks",
@@ -16,6 +16,7 @@ _LIMITS = (
     "long_prefill_threshold",
     "steps_in_flight",
     "drafts",
+    "watermark",
 )
 
 
@@ -86,6 +87,9 @@ def _views(run: Run) -> Iterator[View]:
         view: View = {("timing", "what the engine does next"): _action(record)}
         if isinstance(record, Scheduled):
             view |= _step(record) | blocks.after(record)
+        elif isinstance(record, WasReset):
+            view["preemption", "the requests that a reset preempts"] = record.preempted
+            view["reset", "the reset"] = "done" if record.done else "declined"
         elif isinstance(record, Settled):
             view["ending", "the requests that end"] = {out.request: out.ending for out in record.outputs if out.ending}
             view["output", "the tokens sent"] = {out.request: out.tokens for out in record.outputs if out.tokens}
@@ -106,6 +110,10 @@ def _step(step: Scheduled) -> View:
         ("prefix-hit", "the tokens found in the cache"): admitted,
         ("token-count", "the tokens scheduled"): {work.request: f"{work.start}+{work.count}" for work in step.work},
         ("token-count", "the drafts scheduled"): {work.request: work.drafts for work in step.work if work.drafts},
+        ("transfer", "the loads"): {load.request: f"{load.start} to {load.end}" for load in step.traffic.loads},
+        ("transfer", "the sends"): sorted(step.traffic.sends),
+        ("encoder", "the items encoded"): sorted(f"{index + 1} of {name}" for name, index in step.encoded),
+        ("encoder", "the outputs dropped"): sorted(set(step.dropped)),
     }
 
 
@@ -135,4 +143,5 @@ class _Blocks:
             ("blocks", "the blocks held"): {name: renamed(self.held[name]) for name in sorted(self.held)},
             ("blocks", "the blocks sent to the worker"): {name: renamed(sent[name]) for name in sorted(sent)},
             ("blocks", "the free blocks"): step.free,
+            ("zeroing", "the held blocks that are zeroed"): sorted({numbers.get(block, 0) for block in step.zeroed} - {0}),
         }

@@ -54,3 +54,8 @@ def state_bound(steps: int, drafts: Tokens, block: Tokens) -> Blocks:
     """
     crossings = max(steps, blocks_for(steps * (1 + drafts), block))
     return 1 + crossings + drafts
+
+
+def leaves_watermark(taken: Blocks, free: Blocks, watermark: Blocks) -> bool:
+    """Whether the reserve is still free once an admission has taken its blocks, in all groups together."""
+    return free - taken >= watermark

@@ -8,6 +8,9 @@ from kvspec.spec.errors import require_range
 
 GroupKind = Literal["full", "window", "chunked-local", "mamba"]
 Drafter = Literal["none", "ngram", "eagle", "draft-model"]
+Role = Literal["none", "consumer", "producer", "both"]
+LoadFailure = Literal["never", "recompute", "fail"]
+Encoder = Literal["none", "prompt", "cross"]
 
 MAX_LENGTH: Tokens = 2**20
 MAX_BLOCKS: Blocks = 2**20
@@ -54,6 +57,23 @@ class Config:
     async_steps: bool = False
     drafter: Drafter = "none"
     drafts: Tokens = 0
+    watermark_percent: int = 0
+    """The share of the pool that an admission must leave free."""
+    connector: Role = "none"
+    """A consumer loads KV from elsewhere, and a producer sends that of requests that have ended."""
+    load_failure: LoadFailure = "never"
+    """What becomes of a request whose load fails. With "never", every load succeeds."""
+    encoder: Encoder = "none"
+    """Media are part of the prompt, or each request has one item that it reads by cross-attention."""
+    media_size: Tokens = 0
+    """The largest item."""
+    whole_media: bool = False
+    """An item is never split across steps."""
+    max_adapters: int = 0
+    """The most LoRA adapters in a step. 0 is off."""
+    pooling: bool = False
+    """The model samples nothing, and a request ends with its prompt."""
+    pipeline_stages: int = 1
     engine_args: dict[str, str] = field(default_factory=dict)
     """Further flags for a real engine, with their values. A switch has the value ""."""
 
@@ -67,6 +87,18 @@ class Config:
         require_range("drafts", self.drafts, 0, 64)
         if (self.drafter == "none") != (self.drafts == 0):
             raise ValueError('drafts must be 0 exactly when drafter is "none"')
+        require_range("watermark_percent", self.watermark_percent, 0, 99)
+        require_range("media_size", self.media_size, 0, MAX_LENGTH)
+        require_range("max_adapters", self.max_adapters, 0, 64)
+        require_range("pipeline_stages", self.pipeline_stages, 1, 4)
+        if (self.encoder == "none") != (self.media_size == 0):
+            raise ValueError('media_size must be 0 exactly when encoder is "none"')
+        if self.whole_media and self.encoder != "prompt":
+            raise ValueError('whole_media needs encoder "prompt"')
+        if self.load_failure != "never" and self.connector not in ("consumer", "both"):
+            raise ValueError("load_failure needs a connector that loads")
+        if self.pooling and (self.drafts or self.encoder == "cross"):
+            raise ValueError("a pooling model has neither drafts nor cross-attention")
 
     @property
     def pool(self) -> Blocks:

@@ -33,6 +33,9 @@ class Drain:
         for record in records:
             if isinstance(record, Settled) and any(out.tokens or out.ending for out in record.outputs):
                 self.repeats.clear()
+            elif isinstance(record, Scheduled) and record.traffic.is_busy:
+                self.steps_left += 1
+                self.turns_without_work = 0
             elif isinstance(record, Scheduled) and record.work:
                 self._observe_work(record)
         # The slack lets steps in flight settle, so that `progress` sees all the empty steps that it allows.

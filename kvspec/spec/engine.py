@@ -4,18 +4,26 @@ from typing import Protocol
 
 from kvspec.spec.config import Config
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Add, Scenario
-from kvspec.spec.trace import Audit, Outcome, Trace
+from kvspec.spec.scenario import Add, Input, PauseMode, Scenario
+from kvspec.spec.trace import Audit, Outcome, Trace, WasReset
 
 
 class Instance(Protocol):
-    """An engine that has started on one config."""
+    """An engine that has started on one config. A method raises Unsupported for what the engine lacks."""
 
     layout: Layout
 
     def add(self, request: Add, time: int) -> None: ...
 
+    def add_input(self, turn: Input, time: int) -> None: ...
+
+    def end_input(self, request: str, time: int) -> None: ...
+
     def abort(self, request: str) -> None: ...
+
+    def pause(self, mode: PauseMode | None) -> None: ...
+
+    def reset(self, preempt: bool) -> WasReset: ...
 
     def has_work(self) -> bool: ...
 

@@ -11,6 +11,8 @@ from kvspec.spec.scenario import REPLY, SAMPLED_VOCABULARY, Add, Prompt
 VOCABULARY = 1000
 PLACEHOLDER = -1
 """Stands for a draft that the scheduler has not seen."""
+MEDIA = 990
+"""Stands for any position of any media item."""
 
 _PROMPT_TOKENS = range(10, 990)
 _MULTIPLIER, _MODULUS = 0x5851F42D4C957F2D, 2**61 - 1
@@ -69,6 +71,7 @@ class Sequence:
 
     def __init__(self, request: Add, tokens: Iterable[int], computed: Position, layout: Layout) -> None:
         self.script = request.drafting or ((layout.drafts, layout.drafts),)
+        self.allowed = request.grammar.drafts if request.grammar else layout.drafts
         self.layout = layout
         self.text = Text(tokens)
         self.computed = computed
@@ -77,10 +80,19 @@ class Sequence:
         """The guesses that the drafter offers to the scheduler."""
         self.rounds = 0
 
+    @property
+    def is_caught_up(self) -> bool:
+        return self.computed == len(self.text)
+
+    def rewind(self, computed: Position, length: Tokens) -> None:
+        """After a failed load, the scheduler takes back positions, and what was sampled from them."""
+        self.computed = min(self.computed, computed)
+        self.text.truncate(length)
+
     def run(self, count: Tokens, drafts: list[int]) -> list[int]:
         """Computes `count` tokens, of which the last are `drafts`. Returns what that samples."""
         self.computed += count - len(drafts)
-        if self.computed != len(self.text):
+        if not self.is_caught_up or self.layout.pooling:
             self.guesses = self.proposal = []
             return []
         offered = self.guesses[: len(drafts)] if PLACEHOLDER in drafts else drafts
@@ -94,6 +106,7 @@ class Sequence:
 
     def _draft(self) -> None:
         proposed, right = self.script[self.rounds % len(self.script)]
+        right = min(right, self.allowed)
         self.rounds += 1
         self.guesses = self.text.continuation(len(self.text), self.layout.drafts)
         self.guesses[right:] = [(token + 1) % SAMPLED_VOCABULARY for token in self.guesses[right:]]

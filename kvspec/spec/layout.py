@@ -16,20 +16,22 @@ from kvspec.spec.arithmetic import (
     window_bound,
     window_start,
 )
-from kvspec.spec.config import Drafter, GroupKind
+from kvspec.spec.config import Drafter, GroupKind, LoadFailure, Role
 
 Policy = Literal["fcfs", "priority"]
 
 
 @dataclass(frozen=True)
 class GroupLayout:
-    kind: GroupKind | Literal["unknown"]
+    kind: GroupKind | Literal["cross", "unknown"]
     block_size: Tokens
     """For Mamba, the distance between states: the model length if only the running state is kept."""
     span: Tokens = 0
     has_drafter: bool = False
     release_lag: Blocks = 0
     """Blocks that the engine keeps on purpose after their last read."""
+    needs_zeroing: bool = False
+    """Its kernels read whole blocks, and what a Mamba state has left in one would poison them."""
 
     def first_read(self, position: Position) -> Position:
         """The first position whose KV the token at `position` depends on directly."""
@@ -52,7 +54,23 @@ class GroupLayout:
             return min(whole, chunk_bound(self.span, offset, ahead, self.block_size))
         if self.kind == "mamba":
             return min(whole + drafts, state_bound(steps, drafts, self.block_size))
+        if self.kind == "cross":
+            return blocks_for(self.span, self.block_size)
         return whole
+
+
+@dataclass(frozen=True)
+class EncoderLayout:
+    cross: bool
+    """Its output is read once, to fill a cross-attention group, and is no part of the prompt."""
+    largest_item: Tokens
+    budget: Tokens
+    cache_size: Tokens
+    whole_items: bool = False
+    shares_items: bool = True
+    """Outputs are known by their item, not by their request."""
+    keeps_outputs: bool = True
+    """An output that nobody needs stays cached until its room is wanted."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +95,37 @@ class Layout:
     draft_slots: Tokens
     policy: Policy | None
     """The order of admission, if it is known. It also promises preemption only on demand."""
+    watermark: Blocks = 0
+    watermark_spares_first: bool = True
+    """A request that would run alone need not leave the watermark free."""
+    connector: Role = "none"
+    load_failure: LoadFailure = "never"
+    late_answers: bool = True
+    """A connector may put off saying what it has."""
+    encoder: EncoderLayout | None = None
+    max_adapters: int = 0
+    pooling: bool = False
+    pipeline_stages: int = 1
+    returns_victims: bool = False
+    """By declared policy, a request that would be preempted is handed back to its client."""
+    worker_keeps_seats: bool = False
+    """The worker has `max_running` places, and frees one only when told of an ending or a preemption."""
     flag_names: dict[str, str] = field(default_factory=dict)
     """The engine's own name for each knob of Config."""
     not_checked: tuple[str, ...] = ()
 
     @property
     def caches_states(self) -> bool:
-        return self.prefix_cache and any(group.kind == "mamba" for group in self.groups)
+        return self.prefix_cache and self.has_states
+
+    @property
+    def has_states(self) -> bool:
+        return any(group.kind == "mamba" for group in self.groups)
+
+    @property
+    def longest_prompt(self) -> Tokens:
+        """A model that samples needs room for one token."""
+        return self.max_model_len - (not self.pooling)
 
     def quote(self, knob: str) -> str:
         """A limit with its value, as the engine's users know it."""

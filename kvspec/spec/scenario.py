@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.config import MAX_LENGTH, Config
 from kvspec.spec.errors import require_range
 
 MAX_EVENTS = 10_000
 MAX_TOKENS: Tokens = 2**21
 MAX_STEPS = 100_000
+MAX_DELAY = 64
 SAMPLED_VOCABULARY = 7
 """The fake model samples tokens 0 to 6."""
 
@@ -23,6 +24,54 @@ Prompt = tuple[tuple[str, Tokens], ...]
 def _require_name(what: str, name: str) -> None:
     if not (0 < len(name) <= 64 and name.isprintable()):
         raise ValueError(f"{what} must be 1 to 64 printable characters")
+
+
+def _require_turn(request: str, prompt: Prompt, max_tokens: Tokens, stop_token: int | None) -> None:
+    _require_name("request", request)
+    for segment, length in prompt:
+        _require_name("the name of a segment", segment)
+        require_range("the length of a run", length, 1, MAX_LENGTH)
+    require_range("the length of a prompt", length_of(prompt), 1, MAX_LENGTH)
+    require_range("max_tokens", max_tokens, 1, MAX_LENGTH)
+    require_range("stop_token", stop_token or 0, 0, SAMPLED_VOCABULARY - 1)
+
+
+def length_of(prompt: Prompt) -> Tokens:
+    return sum(length for _, length in prompt)
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a connector has for a request when it is about to be admitted."""
+
+    tokens: Tokens = 0
+    """How much of the request's prefix is there to load."""
+    steps: int = 1
+    """How many steps the load takes. With 0 it is synchronous: part of the step that admits the request."""
+    late_answers: int = 0
+    """How often the connector first says that it does not know yet."""
+    fails_at: Position | None = None
+
+    def __post_init__(self) -> None:
+        require_range("the tokens of a load", self.tokens, 0, MAX_LENGTH)
+        require_range("the steps of a load", self.steps, 0, MAX_DELAY)
+        require_range("late_answers", self.late_answers, 0, MAX_DELAY)
+        require_range("fails_at", self.fails_at or 0, 0, MAX_LENGTH)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """A grammar for structured output. It allows whatever the model samples."""
+
+    steps: int = 0
+    """How many steps it takes to compile."""
+    fails: bool = False
+    drafts: Tokens = 64
+    """How many of each round's drafts it allows."""
+
+    def __post_init__(self) -> None:
+        require_range("the steps of a grammar", self.steps, 0, MAX_DELAY)
+        require_range("the drafts of a grammar", self.drafts, 0, 64)
 
 
 @dataclass(frozen=True)
@@ -41,26 +90,54 @@ class Add:
     """Requests with different salts must not share cached blocks."""
     drafting: tuple[tuple[Tokens, Tokens], ...] = ()
     """A repeating script of (drafts proposed, drafts right). Empty means as many as allowed, all right."""
+    adapter: str = ""
+    media: tuple[str, ...] = ()
+    """The segments that are media. Each run of one is an item, and equal runs are the same item."""
+    loads: tuple[Load, ...] = ()
+    """One for each time that it is admitted. After them the connector has nothing."""
+    send_steps: int = 0
+    """How many steps a producer takes to send its KV once it has ended. 0 sends nothing."""
+    grammar: Grammar | None = None
+    streaming: bool = False
+    """More input may follow, until the drain."""
     event: Literal["add"] = "add"
 
     def __post_init__(self) -> None:
-        _require_name("request", self.request)
-        if self.salt:
-            _require_name("salt", self.salt)
-        for segment, length in self.prompt:
-            _require_name("the name of a segment", segment)
-            require_range("the length of a run", length, 1, MAX_LENGTH)
-        require_range("the length of a prompt", self.prompt_length, 1, MAX_LENGTH)
-        require_range("max_tokens", self.max_tokens, 1, MAX_LENGTH)
+        _require_turn(self.request, self.prompt, self.max_tokens, self.stop_token)
+        for name in filter(None, (self.salt, self.adapter)):
+            _require_name("a salt or an adapter", name)
+        for name in self.media:
+            _require_name("the name of a segment", name)
         require_range("priority", self.priority, -(2**31), 2**31)
-        require_range("stop_token", self.stop_token or 0, 0, SAMPLED_VOCABULARY - 1)
+        require_range("the number of loads", len(self.loads), 0, MAX_DELAY)
+        require_range("send_steps", self.send_steps, 0, MAX_DELAY)
+        if self.grammar and self.streaming:
+            raise ValueError("a streaming request takes no grammar")
         for proposed, right in self.drafting:
             require_range("the drafts proposed", proposed, 0, 64)
             require_range("the drafts right", right, 0, 64)
 
     @property
     def prompt_length(self) -> Tokens:
-        return sum(length for _, length in self.prompt)
+        return length_of(self.prompt)
+
+
+@dataclass(frozen=True)
+class Input:
+    """The next turn of a streaming request. It takes the place of the last token of the turn before."""
+
+    request: str
+    prompt: Prompt
+    max_tokens: Tokens = 1
+    stop_token: int | None = None
+    event: Literal["input"] = "input"
+
+    def __post_init__(self) -> None:
+        _require_turn(self.request, self.prompt, self.max_tokens, self.stop_token)
+
+    @property
+    def prompt_length(self) -> Tokens:
+        return length_of(self.prompt)
 
 
 @dataclass(frozen=True)
@@ -82,12 +159,37 @@ class Abort:
     event: Literal["abort"] = "abort"
 
 
-Event = Add | Step | Abort
+PauseMode = Literal["keep", "wait"]
+
+
+@dataclass(frozen=True)
+class Pause:
+    """With "keep" nothing more is scheduled. With "wait", the requests that have started go on to their end."""
+
+    mode: PauseMode = "keep"
+    event: Literal["pause"] = "pause"
+
+
+@dataclass(frozen=True)
+class Resume:
+    event: Literal["resume"] = "resume"
+
+
+@dataclass(frozen=True)
+class Reset:
+    """The operator empties the prefix cache, as after new weights. An engine may decline."""
+
+    preempt: bool = False
+    """Running requests are preempted first."""
+    event: Literal["reset"] = "reset"
+
+
+Event = Add | Input | Step | Abort | Pause | Resume | Reset
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """After its last event a scenario drains: arrivals stop and the engine steps until it is idle."""
+    """After its last event a scenario drains: a pause and all input end, and the engine steps until it is idle."""
 
     config: Config
     events: tuple[Event, ...]
@@ -104,4 +206,4 @@ class Scenario:
 
     @property
     def tokens(self) -> Tokens:
-        return sum(add.prompt_length + add.max_tokens for add in self.requests)
+        return sum(turn.prompt_length + turn.max_tokens for turn in self.events if isinstance(turn, Add | Input))

@@ -5,10 +5,10 @@ from typing import Literal
 
 from kvspec.spec.arithmetic import BlockId, Blocks, Position, Tokens
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Add
+from kvspec.spec.scenario import Add, Input, PauseMode
 
 BlocksByGroup = tuple[tuple[BlockId, ...], ...]
-Ending = Literal["length", "stop", "other"]
+Ending = Literal["length", "stop", "error", "returned", "other"]
 DrainEnd = Literal["idle", "stalled", "cycling", "limit"]
 
 
@@ -16,6 +16,28 @@ DrainEnd = Literal["idle", "stalled", "cycling", "limit"]
 class Arrived:
     request: Add
     time: int
+
+
+@dataclass
+class Continued:
+    turn: Input
+
+
+@dataclass
+class InputEnded:
+    request: str
+
+
+@dataclass
+class Paused:
+    mode: PauseMode | None
+    """None ends the pause."""
+
+
+@dataclass
+class WasReset:
+    done: bool
+    preempted: list[str]
 
 
 @dataclass
@@ -48,6 +70,39 @@ class Work:
 
 
 @dataclass
+class Loading:
+    """A connector writes the KV of some positions into a request's blocks."""
+
+    request: str
+    start: Position
+    end: Position
+    good_end: Position
+    """It fails from here on."""
+    synchronous: bool
+    tables: BlocksByGroup
+
+    @property
+    def fails(self) -> bool:
+        return self.good_end < self.end
+
+
+@dataclass
+class Traffic:
+    """What passes between the worker and the world outside during a step. The engine hears when it settles."""
+
+    loads: list[Loading] = field(default_factory=list)
+    loaded: list[Loading] = field(default_factory=list)
+    """Those that end. A synchronous load is in both lists."""
+    sends: dict[str, BlocksByGroup] = field(default_factory=dict)
+    sent: list[str] = field(default_factory=list)
+    unanswered: list[str] = field(default_factory=list)
+    """The requests for which the connector did not know yet what it has."""
+    compiled: list[str] = field(default_factory=list)
+    is_busy: bool = False
+    """A transfer, an answer or a grammar was still due when the step was planned."""
+
+
+@dataclass
 class Scheduled:
     """A step is issued. Steps run in the order issued."""
 
@@ -63,6 +118,15 @@ class Scheduled:
     """The requests that the worker is told to forget."""
     zeroed: list[BlockId] = field(default_factory=list)
     copies: list[tuple[BlockId, BlockId]] = field(default_factory=list)
+    retained: tuple[BlockId, ...] = ()
+    """Blocks whose request has left, and that are freed once a step in flight has settled."""
+    unseated: list[str] = field(default_factory=list)
+    """The victims of a reset that the worker now hears of."""
+    traffic: Traffic = field(default_factory=Traffic)
+    dropped: list[str] = field(default_factory=list)
+    """The encoder outputs that the worker forgets, by key, before it encodes."""
+    encoded: list[tuple[str, int]] = field(default_factory=list)
+    """Each a request, and the index of one of its items."""
 
 
 def changed_holdings(before: dict[str, BlocksByGroup], now: dict[str, BlocksByGroup]) -> dict[str, BlocksByGroup]:
@@ -108,7 +172,8 @@ class Crashed:
     detail: str
 
 
-Record = Arrived | Aborted | Ignored | Scheduled | Settled | Idle | Drained | Crashed
+ClientEvent = Arrived | Continued | InputEnded | Aborted | Paused | WasReset | Ignored
+Record = ClientEvent | Scheduled | Settled | Idle | Drained | Crashed
 Trace = list[Record]
 
 

@@ -12,7 +12,7 @@ from traceback import extract_tb
 import vllm
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm import connector, front_end, grammars, hooks, media
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
@@ -20,6 +20,8 @@ from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.player import crash_of
 from kvspec.spec.trace import Trace
+
+_HOOK_MODULES = (hooks, front_end, connector, media, grammars)
 
 
 class Adapter:
@@ -32,9 +34,10 @@ class Adapter:
         if engine.scheduler:
             _require_class(engine.scheduler)
         self.parser = hooks.argument_parser()
+        self.offered = {*self.parser._option_string_actions, *hooks.inner_settings()}
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
-        flags = command_line(config, self.engine.scheduler, self.parser._option_string_actions)
+        flags = command_line(config, self.engine.scheduler, self.offered)
         try:
             with redirect_stderr(StringIO()) as complaint:
                 arguments = self.parser.parse_args(flags)
@@ -93,11 +96,11 @@ def _override_hooks(file: Path) -> None:
         defined = runpy.run_path(str(file), run_name="adapter")
     except Exception as error:
         raise KvspecError(f"adapter={file}: {type(error).__name__}: {error}") from error
-    known = _public_functions(vars(hooks), hooks.__name__)
+    known = {name: module for module in _HOOK_MODULES for name in _public_functions(vars(module), module.__name__)}
     for name in _public_functions(defined, "adapter"):
         if name not in known:
             raise KvspecError(f"adapter={file}: {name} is no hook; the hooks are {', '.join(known)}")
-        setattr(hooks, name, defined[name])
+        setattr(known[name], name, defined[name])
 
 
 def _public_functions(names: dict[str, object], module: str) -> list[str]:

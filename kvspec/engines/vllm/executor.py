@@ -23,13 +23,16 @@ class Unhurried(Future[Any]):
 
 
 class Executor:
-    supported_tasks = ("generate",)
     is_sleeping = False
 
     def __init__(self, config: Config, vllm_config: Any, run: Callable[[Any], tuple[Tokens, Tokens]]) -> None:
         """`run` takes a step, and returns each request's sampled tokens and proposed drafts."""
         self.config, self.vllm_config, self.run = config, vllm_config, run
-        self.max_concurrent_batches = 2 if getattr(vllm_config.scheduler_config, "async_scheduling", False) else 1
+        overlaps = getattr(vllm_config.scheduler_config, "async_scheduling", False)
+        self.max_concurrent_batches = max(config.pipeline_stages, 2 if overlaps else 1)
+        self.supported_tasks = ("embed",) if config.pooling else ("generate",)
+        self.complete: Callable[[Any], None] = lambda output: None
+        """Adds to a step's output whatever the worker reports besides tokens."""
         self.output: Any = None
         self.proposals: Tokens = {}
 
@@ -49,7 +52,8 @@ class Executor:
     def execute_model(self, step: Any, non_block: bool = False, **_: Any) -> Any:
         sampled, self.proposals = self.run(step)
         self.output = hooks.runner_output(sampled, self.proposals if self.config.drafts else None)
-        if hooks.samples_separately(step):
+        self.complete(self.output)
+        if hooks.samples_separately(step) and not self.config.pooling:
             return Unhurried(None) if non_block else None
         return self.sample_tokens(non_block=non_block or self.max_concurrent_batches > 1)
 
@@ -64,3 +68,4 @@ class Executor:
 
     collective_rpc = initialize_from_config = initialize_cache = set_kv_cache_layout = _nothing_to_do
     compile_or_warm_up_model = shutdown = _nothing_to_do
+    init_kv_output_aggregator = get_kv_connector_handshake_metadata = _nothing_to_do

@@ -21,13 +21,21 @@ FLAG_NAMES = {
     "async_steps": "--async-scheduling",
     "drafter": "--speculative-config.method",
     "drafts": "--speculative-config.num_speculative_tokens",
+    "watermark_percent": "--watermark, in percent,",
+    "connector": "--kv-transfer-config.kv_role",
+    "load_failure": "--kv-transfer-config.kv_load_failure_policy",
+    "whole_media": "--disable-chunked-mm-input",
+    "max_adapters": "--max-loras",
+    "pooling": "--runner pooling",
+    "pipeline_stages": "--pipeline-parallel-size",
 }
+SCRIPTED_CONNECTOR = "kvspec.engines.vllm.connector.ScriptedConnector"
 
 
 def command_line(config: Config, scheduler: str, offered: Container[str]) -> list[str]:
     """`offered` holds the flags of this release. The block size is set apart from these."""
     flags = {
-        "--model": model_folder(config.groups),
+        "--model": model_folder(config.groups, config.encoder == "cross"),
         "--tokenizer": tokenizer_folder(),
         "--skip-tokenizer-init": "",
         "--enforce-eager": "",
@@ -46,6 +54,9 @@ def command_line(config: Config, scheduler: str, offered: Container[str]) -> lis
         flags["--mamba-cache-mode"] = "align"
     if config.drafts:
         flags["--speculative-config"] = json.dumps(_speculation(config))
+    if config.connector != "none":
+        flags |= _transfer(config, offered)
+    flags |= _serving(config)
     if scheduler:
         flags["--scheduler-cls"] = scheduler
     flags |= config.engine_args
@@ -54,8 +65,41 @@ def command_line(config: Config, scheduler: str, offered: Container[str]) -> lis
     return [f"{flag}={value}" if value else flag for flag, value in flags.items()]
 
 
+def _serving(config: Config) -> dict[str, str]:
+    flags = {}
+    if config.watermark_percent:
+        flags["--watermark"] = str(config.watermark_percent / 100)
+    if config.whole_media:
+        flags[FLAG_NAMES["whole_media"]] = ""
+    if config.max_adapters:
+        flags |= {"--enable-lora": "", FLAG_NAMES["max_adapters"]: str(config.max_adapters)}
+    if config.pooling:
+        flags["--runner"] = "pooling"
+    if config.pipeline_stages > 1:
+        flags |= {FLAG_NAMES["pipeline_stages"]: str(config.pipeline_stages), "--distributed-executor-backend": "mp"}
+    return flags
+
+
+def _transfer(config: Config, offered: Container[str]) -> dict[str, str]:
+    module, _, name = SCRIPTED_CONNECTOR.rpartition(".")
+    settings = {"kv_connector": name, "kv_connector_module_path": module, "kv_role": f"kv_{config.connector}"}
+    # Before there was a choice, vLLM recomputed.
+    if config.load_failure != "never" and FLAG_NAMES["load_failure"] in offered:
+        settings["kv_load_failure_policy"] = config.load_failure
+    elif config.load_failure == "fail":
+        raise Unsupported(f"this vLLM has no {FLAG_NAMES['load_failure']}")
+    flags = {"--kv-transfer-config": json.dumps(settings)}
+    # Some releases put all layers in one group when there is a connector, unless told otherwise.
+    keep_groups = "--no-disable-hybrid-kv-cache-manager"
+    if len(set(config.groups)) > 1 and keep_groups in offered and "--kv-transfer-config.groups" in offered:
+        flags[keep_groups] = ""
+    return flags
+
+
 def _speculation(config: Config) -> dict[str, object]:
     if all(group.kind == "mamba" for group in config.groups):
         raise Unsupported("drafts on a model with no attention layer are not driven")
+    if config.pipeline_stages > 1 and not config.async_steps:
+        raise Unsupported("drafts in a pipeline are driven only with async scheduling")
     source = {"model": model_folder((Group("full"),))} if config.lookahead else {"prompt_lookup_max": 3}
     return {"method": config.drafter.replace("-", "_"), "num_speculative_tokens": config.drafts, **source}

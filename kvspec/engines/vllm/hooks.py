@@ -1,4 +1,4 @@
-"""Every call into vLLM, and all that differs between its releases, told apart by inspection.
+"""The calls into vLLM that every scenario needs. What differs between releases is told apart by inspection.
 
 Each public function is a hook: a file given as `adapter=` replaces one by defining a function of its name.
 """
@@ -13,22 +13,27 @@ from typing import Any, NamedTuple
 
 import torch
 from vllm.engine import arg_utils
+from vllm.model_executor.models import registry
+from vllm.config import KVTransferConfig
+from vllm.distributed.kv_transfer.kv_connector.v1 import base as connectors
 from vllm.sampling_params import SamplingParams
 from vllm.v1 import kv_cache_interface as specs
 from vllm.v1 import outputs
 from vllm.v1.core import single_type_kv_cache_manager as managers
+from vllm.v1.core.sched.output import CachedRequestData
 from vllm.v1.engine import EngineCoreRequest
 from vllm.v1.engine.core import EngineCore
 
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, HEAD_SIZE, Layer
 from kvspec.spec.arithmetic import Blocks, Position, Tokens
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.scenario import Add
+from kvspec.spec.scenario import Add, Input
 
 _ATTENTION = {
     "full": ("FullAttention", None),
     "window": ("SlidingWindow", "sliding_window"),
     "chunked-local": ("ChunkedLocalAttention", "attention_chunk_size"),
+    "cross": ("CrossAttention", None),
 }
 """For each kind, how the names of its spec and its manager begin, and what they call the span."""
 
@@ -42,6 +47,10 @@ class RequestUpdate(NamedTuple):
     new_blocks: Any
     tokens: list[int] | None
     """All its tokens so far, if they are sent."""
+    prompt_length: Tokens = 0
+    """Sent with a new request."""
+    outputs: Tokens | None = None
+    """How many tokens of output the scheduler counts, if it says."""
 
 
 @cache
@@ -63,8 +72,16 @@ def argument_parser() -> ArgumentParser:
     chooser = inspect.getmodule(arg_utils.VllmConfig)
     if hasattr(chooser, "HAS_TRITON"):
         vars(chooser)["HAS_TRITON"] = True
+    # vLLM inspects a model in a process of its own, to keep CUDA out of this one. That takes ten seconds.
+    vars(registry)["_run_in_subprocess"] = lambda inspection: inspection()
     parser: ArgumentParser = arg_utils.EngineArgs.add_cli_args(arg_utils.FlexibleArgumentParser())
     return parser
+
+
+def inner_settings() -> set[str]:
+    """What this release has within its flags, named like flags."""
+    found = {f"--kv-transfer-config.{name}" for name in _parameters(KVTransferConfig)}
+    return found | ({"--kv-transfer-config.groups"} if hasattr(connectors, "SupportsHMA") else set())
 
 
 def engine_config(arguments: Namespace) -> Any:
@@ -82,11 +99,11 @@ def new_core(config: Any, make_executor: Callable[[Any], Any]) -> Any:
 
 def layer_cache(layer: Layer, config: Any) -> Any:
     """What a real layer of this kind reports about its cache."""
-    if layer.group.kind == "mamba":
+    if layer.kind == "mamba":
         return _state_cache(config)
-    name, span_key = _ATTENTION[layer.group.kind]
+    name, span_key = _ATTENTION[layer.kind]
     if not hasattr(managers, f"{name}Manager"):
-        raise Unsupported(f"this vLLM has no {layer.group.kind} cache")
+        raise Unsupported(f"this vLLM has no {layer.kind} cache")
     policy = {span_key: layer.group.span} if span_key else {}
     block = config.cache_config.block_size
     shape = {"block_size": block, "num_kv_heads": 1, "head_size": HEAD_SIZE, "dtype": torch.bfloat16, "use_mla": False}
@@ -144,8 +161,7 @@ def switches(core: Any) -> dict[str, bool]:
         "prefix_cache": bool(scheduler.kv_cache_manager.enable_caching),
         "priority": getattr(getattr(scheduler, "policy", None), "value", None) == "priority",
         # A class given by name bypasses vLLM's own choice between its two schedulers.
-        "async_steps": overlaps
-        and isinstance(scheduler, import_module("vllm.v1.core.sched.async_scheduler").AsyncScheduler),
+        "async_steps": overlaps and any(cls.__name__ == "AsyncScheduler" for cls in type(scheduler).__mro__),
     }
 
 
@@ -170,20 +186,51 @@ def release_lag(manager: Any) -> Blocks:
     return int(getattr(manager, "keep_decode_resume_state", False))
 
 
+def needs_zeroing(core: Any, manager: Any) -> bool:
+    """Releases that do not say which groups they zero take full attention alone."""
+    is_full = type(manager).__name__ == "FullAttentionManager"
+    hybrid = getattr(core.scheduler.kv_cache_config, "needs_kv_cache_zeroing", False)
+    return bool(hybrid and getattr(manager, "_record_new_block_ids", is_full))
+
+
+def watermark(core: Any) -> tuple[Blocks, bool]:
+    """The blocks that an admission leaves free, and whether a request that would run alone is let off."""
+    return int(getattr(core.scheduler.kv_cache_manager, "watermark_blocks", 0)), True
+
+
+def returns_victims(core: Any) -> bool:
+    return False
+
+
+def worker_keeps_seats(core: Any) -> bool:
+    """The second model runner does. The first drops every request that a step leaves out."""
+    can_resume = any(name.startswith("resumed") for name in _parameters(CachedRequestData))
+    return bool(getattr(core.scheduler, "use_v2_model_runner", not can_resume))
+
+
 # The front end and the loop
 
 
+def sampling(turn: Add | Input, **more: object) -> Any:
+    stops = [] if turn.stop_token is None else [turn.stop_token]
+    return SamplingParams(max_tokens=turn.max_tokens, stop_token_ids=stops, temperature=0, **more)
+
+
 def add_request(core: Any, request: Add, tokens: list[int], time: int) -> None:
-    stops = [] if request.stop_token is None else [request.stop_token]
-    message = _construct(
-        EngineCoreRequest,
-        request_id=request.request,
-        prompt_token_ids=tokens,
-        sampling_params=SamplingParams(max_tokens=request.max_tokens, stop_token_ids=stops, temperature=0),
-        arrival_time=float(time),
-        priority=request.priority,
-        cache_salt=request.salt or None,
-    )
+    """A plain request."""
+    send_request(core, request, tokens, time)
+
+
+def send_request(core: Any, request: Add, tokens: list[int], time: int, **more: object) -> None:
+    fields = {
+        "request_id": request.request,
+        "prompt_token_ids": tokens,
+        "sampling_params": sampling(request),
+        "arrival_time": float(time),
+        "priority": request.priority,
+        "cache_salt": request.salt or None,
+    }
+    message = _construct(EngineCoreRequest, **fields | more)
     if EngineCore.add_request.__annotations__.get("request") is EngineCoreRequest:
         core.add_request(message)
     else:
@@ -199,7 +246,10 @@ def has_work(core: Any) -> bool:
 
 
 def steps_queued(core: Any) -> int:
-    return len(core.batch_queue or ())
+    queue = core.batch_queue or ()
+    # A step that awaits a grammar's bitmask has run, but is not in the queue yet.
+    deferred = getattr(core, "deferred_step", None) is not None
+    return int(queue.qsize() if hasattr(queue, "qsize") else len(queue)) + deferred
 
 
 def step(core: Any) -> list[Any]:
@@ -216,7 +266,7 @@ def step(core: Any) -> list[Any]:
 def request_updates(step: Any) -> Iterator[RequestUpdate]:
     for new in step.scheduled_new_reqs:
         tokens = getattr(new, "prefill_token_ids", None) or new.prompt_token_ids
-        yield RequestUpdate(new.req_id, True, new.num_computed_tokens, new.block_ids, tokens)
+        yield RequestUpdate(new.req_id, True, new.num_computed_tokens, new.block_ids, tokens, len(new.prompt_token_ids))
     cached = step.scheduled_cached_reqs
     if isinstance(cached, list):
         for row in cached:
@@ -229,7 +279,9 @@ def request_updates(step: Any) -> Iterator[RequestUpdate]:
         name in columns.get("resumed_req_ids", ()) for name in cached.req_ids
     ]
     sent = map(columns["all_token_ids"].get, cached.req_ids) if "all_token_ids" in columns else repeat(None)
-    yield from map(RequestUpdate, cached.req_ids, resumed, cached.num_computed_tokens, cached.new_block_ids, sent)
+    counts = columns.get("num_output_tokens") or repeat(None)
+    rows = (cached.req_ids, resumed, cached.num_computed_tokens, cached.new_block_ids, sent, repeat(0), counts)
+    yield from map(RequestUpdate._make, zip(*rows, strict=False))
 
 
 def token_counts(step: Any) -> dict[str, Tokens]:
@@ -261,6 +313,11 @@ def runner_output(sampled: dict[str, list[int]], proposals: dict[str, list[int]]
     )
 
 
+def report_pooled(output: Any, is_done: list[bool]) -> None:
+    output.sampled_token_ids = []
+    output.pooler_output = [torch.zeros(1) if done else None for done in is_done]
+
+
 def draft_output(proposals: dict[str, list[int]]) -> Any:
     return outputs.DraftTokenIds(list(proposals), list(proposals.values()))
 
@@ -282,6 +339,10 @@ def free_blocks(pool: Any) -> list[Any]:
 
 def request_blocks(manager: Any) -> Any:
     return manager.req_to_blocks
+
+
+def retained_blocks(core: Any) -> list[Any]:
+    return [block for _, blocks in getattr(core.scheduler, "deferred_frees", ()) for block in blocks]
 
 
 def running_requests(core: Any) -> dict[str, bool]:

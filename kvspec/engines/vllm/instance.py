@@ -1,83 +1,140 @@
 """One started engine core, and the trace that it leaves."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm import connector, front_end, grammars, hooks, media
 from kvspec.engines.vllm.executor import Executor, Tokens
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
 from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
 from kvspec.spec.fake_model import text_of
-from kvspec.spec.scenario import Add
-from kvspec.spec.trace import Audit, BlocksByGroup, Ending, Output, Scheduled, Settled, Trace, changed_holdings
+from kvspec.spec.media import prompt_tokens
+from kvspec.spec.outside import Outside
+from kvspec.spec.scenario import Add, Input, PauseMode
+from kvspec.spec.trace import Audit, BlocksByGroup, Ending, Output, Scheduled, Settled, Trace, Traffic, WasReset, changed_holdings
 
-_ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length"}
+_ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
 
 
 class VllmInstance:
     def __init__(self, engine: EngineName, config: Config, vllm_config: Any, trace: Trace) -> None:
         self.trace = trace
-        executor = hooks.executor_class(Executor)
-        self.core = hooks.new_core(vllm_config, lambda settings: executor(config, settings, self._execute))
+        with media.declaring_media(config.media_size) if config.media_size else nullcontext():
+            self.core = hooks.new_core(vllm_config, lambda settings: self._executor(config, settings))
         self.layout = layout_of(self.core, config, engine)
-        self.runner = Runner(self.layout)
+        self.runner, self.outside, self.compiler = Runner(self.layout), Outside(self.layout), grammars.Compiler()
+        self.traffic = Traffic()
         self.held: dict[str, BlocksByGroup] = {}
         self.running: set[str] = set()
+        self.reset_victims: set[str] = set()
         self.refused: list[str] = []
         self.unsettled = 0
         hooks.watch_refusals(self.core, self.refused.append)
+        if config.connector != "none":
+            connector.attach_connector(self.core, self.outside)
 
     def add(self, request: Add, time: int) -> None:
-        self.runner.scripts[request.request] = request
-        hooks.add_request(self.core, request, text_of(request.prompt).tokens, time)
+        if request.streaming and self.layout.has_states and self.layout.drafts:
+            raise Unsupported("streaming input with drafts on a Mamba model is not driven")
+        self.runner.expect(request)
+        self.outside.expect(request)
+        if request.grammar:
+            grammars.attach_compiler(self.core, self.compiler)
+            self.compiler.expect(request.request, request.grammar)
+        tokens = prompt_tokens(request, self.layout)
+        if fields := front_end.further_fields(request, self.layout):
+            hooks.send_request(self.core, request, tokens, time, **fields)
+        else:
+            hooks.add_request(self.core, request, tokens, time)
+
+    def add_input(self, turn: Input, time: int) -> None:
+        front_end.add_input(self.core, self.runner.scripts[turn.request], turn, text_of(turn.prompt).tokens, time)
+
+    def end_input(self, request: str, time: int) -> None:
+        front_end.end_input(self.core, self.runner.scripts[request], time)
 
     def abort(self, request: str) -> None:
         hooks.abort_request(self.core, request)
+
+    def pause(self, mode: PauseMode | None) -> None:
+        front_end.set_pause(self.core, mode)
+
+    def reset(self, preempt: bool) -> WasReset:
+        done = front_end.reset_prefix_cache(self.core, preempt)
+        victims = self._stopped()
+        self.reset_victims |= victims
+        return WasReset(done, sorted(victims))
 
     def has_work(self) -> bool:
         return hooks.has_work(self.core)
 
     def step(self) -> None:
-        outputs = [
-            Output(sent.request_id, list(sent.new_token_ids), _ENDINGS.get(str(sent.finish_reason), "other"))
-            for sent in hooks.step(self.core)
-            if sent.new_token_ids or sent.finish_reason is not None
+        outputs = sent = [
+            Output(each.request_id, list(each.new_token_ids), _ending(each))
+            for each in hooks.step(self.core)
+            if each.new_token_ids or each.finish_reason is not None
         ]
         while self.unsettled > hooks.steps_queued(self.core):
             self.unsettled -= 1
             self.trace.append(Settled(outputs))
             outputs = []
+        self.running -= {output.request for output in sent if output.ending}
 
     def audit(self) -> Audit:
         return Audit(self._holdings(), [block.block_id for block in hooks.free_blocks(hooks.block_pool(self.core))])
 
+    def _executor(self, config: Config, settings: Any) -> Executor:
+        executor: Executor = hooks.executor_class(Executor)(config, settings, self._execute)
+        executor.complete = self._complete
+        return executor
+
+    def _complete(self, output: Any) -> None:
+        if self.layout.pooling:
+            hooks.report_pooled(output, list(map(self.runner.is_caught_up, output.req_ids)))
+        if self.layout.connector != "none":
+            connector.report_transfers(output, self.traffic, self.layout)
+
     def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""
         results = self.runner.run(step)
+        self.traffic = self.outside.step()
+        for name in self.traffic.compiled:
+            self.compiler.finish(name)
         before, self.held = self.held, self._holdings()
+        announced = set(getattr(step, "preempted_req_ids", None) or ())
+        retained = {block.block_id for block in hooks.retained_blocks(self.core)}
         self.trace.append(
             Scheduled(
                 work=[work for work, _ in results],
                 free=hooks.free_count(hooks.block_pool(self.core)),
                 held=changed_holdings(before, self.held),
-                preempted=self._preempted(step),
+                preempted=sorted(self._stopped() | (announced - self.reset_victims)),
                 refused=self.refused.copy(),
                 released=hooks.released_requests(step),
                 zeroed=list(getattr(step, "new_block_ids_to_zero", None) or ()),
                 copies=[(source, target) for source, target in getattr(step, "kv_cache_block_copies", None) or ()],
+                retained=tuple(sorted(retained.difference(self.layout.reserved))),
+                unseated=sorted(announced & self.reset_victims),
+                traffic=self.traffic,
+                dropped=media.dropped_outputs(step, self.runner.items) if self.layout.encoder else [],
+                encoded=media.encoded_items(step) if self.layout.encoder else [],
             )
         )
         self.refused.clear()
+        self.reset_victims.clear()
         self.unsettled += 1
         sampled = {work.request: tokens for work, tokens in results}
         return sampled, {name: self.runner.proposal(name) for name in sampled}
 
-    def _preempted(self, step: Any) -> list[str]:
+    def _stopped(self) -> set[str]:
+        """The requests that have been sent back to the queue since the last look."""
         runs = hooks.running_requests(self.core)
         stopped = {name for name in self.running if runs.get(name) is False}
         self.running = {name for name in runs if runs[name]}
-        return sorted(stopped.union(getattr(step, "preempted_req_ids", None) or ()))
+        return stopped
 
     def _holdings(self) -> dict[str, BlocksByGroup]:
         null = self.layout.reserved[0]
@@ -89,3 +146,7 @@ class VllmInstance:
             )
             for name in names
         }
+
+
+def _ending(output: Any) -> Ending | None:
+    return "returned" if output.stop_reason == "recomputed" else _ENDINGS.get(str(output.finish_reason), "other")

@@ -1,6 +1,6 @@
 """Reads the Layout off a started engine core."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +8,7 @@ from vllm.config import SchedulerConfig
 from vllm.v1.core.sched.output import SchedulerOutput
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm import connector, hooks, media
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.models import Layer, layers_of
 from kvspec.spec.config import Config
@@ -16,7 +16,7 @@ from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout, Policy
 
 _STOCK_SCHEDULERS = ("vllm.v1.core.sched.scheduler", "vllm.v1.core.sched.async_scheduler")
-_KNOWN_MANAGERS = {"FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager", "MambaManager"}
+_KNOWN_MANAGERS = {"FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager", "MambaManager", "CrossAttentionManager"}
 _FIELDS_READ = {
     "scheduled_new_reqs",
     "scheduled_cached_reqs",
@@ -27,6 +27,10 @@ _FIELDS_READ = {
     "preempted_req_ids",
     "new_block_ids_to_zero",
     "kv_cache_block_copies",
+    "scheduled_encoder_inputs",
+    "free_encoder_mm_hashes",
+    "free_encoder_input_ids",
+    "kv_connector_metadata",
 }
 _SETTINGS_DRIVEN = {
     "max_num_batched_tokens",
@@ -38,6 +42,9 @@ _SETTINGS_DRIVEN = {
     "scheduler_cls",
     "scheduler_reserve_full_isl",
     "async_scheduling",
+    "runner_type",
+    "watermark",
+    "disable_chunked_mm_input",
 }
 
 
@@ -50,7 +57,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
     managers = hooks.group_managers(core)
     groups = tuple(
-        _group(manager, [layers[name] for name in names])
+        replace(_group(manager, [layers[name] for name in names], config), needs_zeroing=hooks.needs_zeroing(core, manager))
         for manager, names in zip(managers, hooks.group_layers(core), strict=True)
     )
     unknown = tuple(
@@ -58,6 +65,9 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         for manager, group in zip(managers, groups, strict=True)
         if group.kind == "unknown"
     )
+    if config.load_failure != "never" and not connector.takes_failures(len(groups)):
+        raise Unsupported(f"this vLLM cannot be told of a failed load{' with several groups' * (len(groups) > 1)}")
+    watermark, spares_first = hooks.watermark(core)
     return Layout(
         groups=groups,
         block_size=settings.cache_config.block_size,
@@ -77,6 +87,17 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         lookahead=config.lookahead,
         draft_slots=hooks.draft_slots(settings),
         policy=_policy(core, config, engine),
+        watermark=watermark,
+        watermark_spares_first=spares_first,
+        connector=config.connector,
+        load_failure=config.load_failure,
+        late_answers=connector.takes_late_answers(),
+        encoder=media.encoder_layout(core, config) if config.media_size else None,
+        max_adapters=config.max_adapters,
+        pooling=config.pooling,
+        pipeline_stages=config.pipeline_stages,
+        returns_victims=hooks.returns_victims(core),
+        worker_keeps_seats=hooks.worker_keeps_seats(core),
         flag_names=FLAG_NAMES,
         not_checked=unknown + _left_alone(),
     )
@@ -86,12 +107,14 @@ def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
     return any(group.kind == "mamba" for group in groups)
 
 
-def _group(manager: Any, layers: list[Layer]) -> GroupLayout:
+def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
     """The span is the model's, not the manager's: what attention reads does not depend on the manager."""
     classes = {cls.__name__ for cls in type(manager).__mro__}
     has_drafter = any(layer.is_drafter for layer in layers)
     if not classes & _KNOWN_MANAGERS:
         return GroupLayout("unknown", manager.block_size)
+    if "CrossAttentionManager" in classes:
+        return GroupLayout("cross", manager.block_size, config.media_size)
     if "FullAttentionManager" in classes:
         # This includes local layers, where vLLM has turned its hybrid allocator off.
         return GroupLayout("full", manager.block_size, has_drafter=has_drafter)
@@ -112,6 +135,8 @@ def _left_alone() -> tuple[str, ...]:
     unread = [each.name for each in fields(SchedulerOutput) if each.name not in _FIELDS_READ]
     unset = [each.name for each in fields(SchedulerConfig) if each.name not in _SETTINGS_DRIVEN]
     return (
+        "data and context parallelism",
+        *(() if connector.takes_late_answers() else ["late answers of a connector: this vLLM takes none"]),
         f"scheduler output fields: {', '.join(unread)}",
         f"scheduler settings, left at defaults: {', '.join(unset)}",
     )

@@ -56,19 +56,27 @@ _SPAN_KEYS = {"window": "sliding_window", "chunked-local": "attention_chunk_size
 class Layer:
     group: Group
     is_drafter: bool
+    is_cross: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "cross" if self.is_cross else self.group.kind
 
 
 def layers_of(config: Config) -> dict[str, Layer]:
     groups = [group for group in config.groups for _ in range(LAYERS_PER_GROUP)]
     attention = [index for index, group in enumerate(groups) if group.kind != "mamba"]
     drafter = attention[0] if config.lookahead and attention else None
-    return {f"model.layers.{i}.mixer": Layer(group, i == drafter) for i, group in enumerate(groups)}
+    layers = [Layer(group, index == drafter) for index, group in enumerate(groups)]
+    layers += [Layer(Group("full"), False, is_cross=True)] * (LAYERS_PER_GROUP if config.encoder == "cross" else 0)
+    return {f"model.layers.{index}.mixer": layer for index, layer in enumerate(layers)}
 
 
-def model_folder(groups: tuple[Group, ...]) -> str:
+def model_folder(groups: tuple[Group, ...], has_cross_attention: bool = False) -> str:
     kinds = {group.kind for group in groups}
     family = _MAMBA if kinds == {"mamba"} else _HYBRID if "mamba" in kinds else _ATTENTION
     description = {**_COMMON, **family, "num_hidden_layers": len(groups)}
+    description |= {"is_encoder_decoder": True} if has_cross_attention else {}
     description |= {_SPAN_KEYS[group.kind]: group.span for group in groups if group.span}
     if len(kinds) > 1:
         description["layer_types"] = [_LAYER_TYPES[group.kind] for group in groups]

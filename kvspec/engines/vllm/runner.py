@@ -4,8 +4,9 @@ from typing import Any
 
 from kvspec.engines.vllm import hooks
 from kvspec.engines.vllm.hooks import RequestUpdate
-from kvspec.spec.fake_model import Sequence
+from kvspec.spec.fake_model import MEDIA, Sequence, text_of
 from kvspec.spec.layout import Layout
+from kvspec.spec.media import Item, items_of
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Work
 
@@ -14,8 +15,13 @@ class Runner:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.scripts: dict[str, Add] = {}
-        """Each request as added, for how well its drafts do."""
+        """Each request as added, for its media and for how well its drafts do."""
+        self.items: dict[str, list[Item]] = {}
         self.sequences: dict[str, Sequence] = {}
+        self.prompt_lengths: dict[str, int] = {}
+
+    def expect(self, request: Add) -> None:
+        self.scripts[request.request], self.items[request.request] = request, items_of(request, self.layout)
 
     def run(self, step: Any) -> list[tuple[Work, list[int]]]:
         """Each request's work, and the tokens that it samples."""
@@ -31,6 +37,9 @@ class Runner:
     def proposal(self, name: str) -> list[int]:
         return self.sequences[name].proposal.copy() if name in self.sequences else []
 
+    def is_caught_up(self, name: str) -> bool:
+        return name in self.sequences and self.sequences[name].is_caught_up
+
     def _run_request(
         self, name: str, count: int, drafts: list[int], update: RequestUpdate | None
     ) -> tuple[Work, list[int]]:
@@ -38,9 +47,21 @@ class Runner:
         tokens = (update and update.tokens) or (sequence and sequence.text.tokens)
         if update is None or not tokens or name not in self.scripts:
             return Work(name, 0, count, described=False), []
+        if update.prompt_length:
+            self.prompt_lengths[name] = update.prompt_length
         if update.admitted or sequence is None:
-            sequence = self.sequences[name] = Sequence(self.scripts[name], tokens, update.computed, self.layout)
+            seen = self._with_media(name, tokens)
+            sequence = self.sequences[name] = Sequence(self.scripts[name], seen, update.computed, self.layout)
+        elif update.outputs is not None and self.layout.load_failure != "never":
+            sequence.rewind(update.computed, self.prompt_lengths[name] + update.outputs)
         sampled = sequence.run(count, drafts)
         new_blocks = tuple(map(tuple, update.new_blocks or ()))
         work = Work(name, update.computed, count, len(drafts), len(sampled[1:]), update.admitted, new_blocks)
         return work, sampled
+
+    def _with_media(self, name: str, tokens: list[int]) -> list[int]:
+        """A model sees an item's content where the scheduler sees placeholders."""
+        if MEDIA not in tokens:
+            return tokens
+        content = text_of(self.scripts[name].prompt).tokens
+        return [content[position] if token == MEDIA else token for position, token in enumerate(tokens)]

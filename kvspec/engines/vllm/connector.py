@@ -1,0 +1,73 @@
+"""The scheduler's half of a KV connector that follows each request's script, and what its worker half reports.
+
+Each public function is a hook.
+"""
+
+import inspect
+from typing import Any
+
+from vllm.distributed.kv_transfer.kv_connector.v1 import base
+from vllm.v1 import outputs
+
+from kvspec.spec.layout import Layout
+from kvspec.spec.outside import Outside, targets
+from kvspec.spec.trace import Traffic
+
+_Report = getattr(outputs, "KVConnectorOutput", None)
+_BASES: Any = [base.KVConnectorBase_V1, *([base.SupportsHMA] if hasattr(base, "SupportsHMA") else [])]
+
+
+class ScriptedConnector(*_BASES):  # type: ignore[misc]
+    outside: Outside
+
+    def __init__(self, vllm_config: Any, role: Any, kv_cache_config: Any = None) -> None:
+        super().__init__(vllm_config, role, *filter(None, [kv_cache_config]))
+
+    def get_num_new_matched_tokens(self, request: Any, num_computed_tokens: int) -> tuple[int | None, bool]:
+        offer = self.outside.offer(request.request_id, num_computed_tokens, request.num_tokens)
+        return (None, False) if offer is None else (offer.end - num_computed_tokens, offer.is_asynchronous)
+
+    def update_state_after_alloc(self, request: Any, blocks: Any, num_external_tokens: int) -> None:
+        self.outside.accept(request.request_id, tuple(map(tuple, blocks.get_block_ids())), num_external_tokens)
+
+    def request_finished_all_groups(self, request: Any, block_ids: Any) -> tuple[bool, None]:
+        return self.outside.send(request.request_id, tuple(map(tuple, block_ids))), None
+
+    def request_finished(self, request: Any, block_ids: Any) -> tuple[bool, None]:
+        return self.request_finished_all_groups(request, [block_ids])
+
+    def build_connector_meta(self, scheduler_output: Any) -> Any:
+        return base.KVConnectorMetadata()
+
+    def _on_the_worker(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("the executor plays the worker's half")
+
+    start_load_kv = wait_for_layer_load = save_kv_layer = wait_for_save = _on_the_worker
+
+
+def attach_connector(core: Any, outside: Outside) -> None:
+    core.scheduler.connector.outside = outside
+
+
+def takes_late_answers() -> bool:
+    promised = str(inspect.signature(base.KVConnectorBase_V1.get_num_new_matched_tokens).return_annotation)
+    return "None" in promised or "Optional" in promised
+
+
+def takes_failures(groups: int) -> bool:
+    """Failures are reported by block where there is one group, and otherwise by request."""
+    return ("invalid_block_ids" if groups == 1 else "failed_recving") in getattr(_Report, "__dataclass_fields__", ())
+
+
+def report_transfers(output: Any, traffic: Traffic, layout: Layout) -> None:
+    if _Report is None:
+        report = output
+    else:
+        report = output.kv_connector_output = _Report()
+    report.finished_recving = {load.request for load in traffic.loaded if not load.synchronous} or None
+    report.finished_sending = set(traffic.sent) or None
+    failed = [load for load in traffic.loaded if load.fails]
+    if failed and len(layout.groups) == 1:
+        report.invalid_block_ids = {block for load in failed for _, _, block in targets(layout, load, load.good_end)}
+    elif failed:
+        report.failed_recving = {load.request for load in failed}

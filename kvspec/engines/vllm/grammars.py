@@ -1,0 +1,64 @@
+"""Stands in for the compiler of structured-output grammars. Each public function is a hook."""
+
+from concurrent.futures import Future
+from typing import Any
+
+import torch
+from vllm import sampling_params
+
+from kvspec.spec.scenario import Grammar
+
+
+class _Compiled:
+    """Allows whatever is sampled, and only so many drafts."""
+
+    def __init__(self, script: Grammar) -> None:
+        self.script = script
+
+    def validate_tokens(self, tokens: list[int]) -> list[int]:
+        return tokens[: self.script.drafts]
+
+    def accept_tokens(self, request: str, tokens: list[int]) -> bool:
+        return True
+
+    def is_terminated(self) -> bool:
+        return False
+
+    def fill_bitmask(self, *args: Any) -> None:
+        pass
+
+    rollback = fill_bitmask
+
+
+class Compiler:
+    def __init__(self) -> None:
+        self.jobs: dict[str, tuple[Grammar, Future[_Compiled]]] = {}
+
+    def expect(self, name: str, script: Grammar) -> None:
+        self.jobs[name] = (script, Future())
+        if not script.steps:
+            self.finish(name)
+
+    def finish(self, name: str) -> None:
+        script, future = self.jobs[name]
+        if script.fails:
+            future.set_exception(ValueError("the grammar does not compile"))
+        else:
+            future.set_result(_Compiled(script))
+
+    def grammar_init(self, request: Any) -> None:
+        request.structured_output_request.grammar = self.jobs[request.request_id][1]
+
+    def allocate_token_bitmask(self, rows: int) -> Any:
+        return torch.zeros((rows, 1), dtype=torch.int32)
+
+
+def attach_compiler(core: Any, compiler: Compiler) -> None:
+    core.structured_output_manager.grammar_init = compiler.grammar_init
+    core.structured_output_manager.backend = compiler
+
+
+def grammar_parameters() -> dict[str, Any]:
+    if hasattr(sampling_params, "StructuredOutputsParams"):
+        return {"structured_outputs": sampling_params.StructuredOutputsParams(regex=".*")}
+    return {"guided_decoding": sampling_params.GuidedDecodingParams(regex=".*")}
