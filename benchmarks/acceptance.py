@@ -10,7 +10,8 @@ from random import Random
 
 from kvspec.reference.engine import Reference
 from kvspec.search.backends import InProcess, open_engine
-from kvspec.search.configs import draw_config, draw_features
+from kvspec.search.configs import draw_config
+from kvspec.search.mixes import draw_features
 from kvspec.search.verdict import examine
 from kvspec.spec.features import FEATURES
 from kvspec.spec.scenario import Add, Scenario

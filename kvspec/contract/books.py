@@ -47,7 +47,12 @@ class Books:
         """Where a step's work lands. Call it once, before the step is entered."""
         accounts = (self.accounts[work.request] for work in step.work)
         spans = [
-            Span(account, work, work.start if work.admitted or account.may_rewind else account.computed, account.may_rewind)
+            Span(
+                account,
+                work,
+                work.start if work.admitted or account.may_rewind else account.computed,
+                account.may_rewind,
+            )
             for account, work in zip(accounts, step.work, strict=True)
         ]
         return self.spoilage.mark(step, spans)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from kvspec.contract import allocation, ledger, limits, liveness, pause, policy
 from kvspec.contract.books import Books
 from kvspec.contract.encoder import EncoderCache
-from kvspec.contract.transfers import Transfers
 from kvspec.contract.memory import Memory
 from kvspec.contract.situations import situations, step_situations
+from kvspec.contract.transfers import Transfers
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled, WasReset

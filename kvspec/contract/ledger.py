@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.account import Account
+from kvspec.contract.account import Account, Span
 from kvspec.contract.books import Books
-from kvspec.contract.account import Span
 from kvspec.spec.finding import Violation
 from kvspec.spec.trace import Ending, Output, Scheduled, Settled
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Books
 from kvspec.contract.account import Span
+from kvspec.contract.books import Books
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Scheduled
@@ -17,7 +17,9 @@ def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
         message = f"a step takes {tokens} tokens, over {layout.quote('token_budget')}"
         yield Violation("step-limits", "budget", message)
     # A request whose last step is in flight may already have given up its place.
-    leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(step.preempted, step.released)
+    leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(
+        step.preempted, step.released
+    )
     staying = {name for name, account in books.pending.items() if account.running} - leaving
     running = len(staying.union(work.request for work in step.work))
     if running > layout.max_running:

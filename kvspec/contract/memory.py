@@ -6,10 +6,10 @@ from kvspec.contract.access import StateAccess, attention_columns, drafter_colum
 from kvspec.contract.account import Account, Span
 from kvspec.contract.shadow import Mark, Shadow, Tag
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
-from kvspec.spec.outside import targets
 from kvspec.spec.fake_model import text_of
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.outside import targets
 from kvspec.spec.trace import Loading, Scheduled
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.books import Books
 from kvspec.contract.account import Span
+from kvspec.contract.books import Books
 from kvspec.contract.shadow import Shadow
 from kvspec.spec.features import Features
 from kvspec.spec.media import items_read

@@ -40,7 +40,12 @@ def _rows(trace: Trace) -> list[_Row]:
     settled = 0
     for record in trace:
         if isinstance(record, Scheduled):
-            rows.append(_Row(bool(record.preempted or record.traffic.loads) or any(work.admitted for work in record.work), _step(record)))
+            rows.append(
+                _Row(
+                    bool(record.preempted or record.traffic.loads) or any(work.admitted for work in record.work),
+                    _step(record),
+                )
+            )
         elif isinstance(record, Settled):
             ends = "".join(f"; {output.request} ends" for output in record.outputs if output.ending)
             rows[settled] = rows[settled]._replace(text=rows[settled].text + ends)

@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.layout import Layout
-from kvspec.spec.trace import Aborted, Arrived, BlocksByGroup, Crashed, Drained, Idle, Record, Run, Scheduled, Settled, WasReset
+from kvspec.spec.trace import (
+    Aborted,
+    Arrived,
+    BlocksByGroup,
+    Crashed,
+    Drained,
+    Idle,
+    Record,
+    Run,
+    Scheduled,
+    Settled,
+    WasReset,
+)
 
 _LIMITS = (
     "pool_blocks",
@@ -143,5 +155,7 @@ class _Blocks:
             ("blocks", "the blocks held"): {name: renamed(self.held[name]) for name in sorted(self.held)},
             ("blocks", "the blocks sent to the worker"): {name: renamed(sent[name]) for name in sorted(sent)},
             ("blocks", "the free blocks"): step.free,
-            ("zeroing", "the held blocks that are zeroed"): sorted({numbers.get(block, 0) for block in step.zeroed} - {0}),
+            ("zeroing", "the held blocks that are zeroed"): sorted(
+                {numbers.get(block, 0) for block in step.zeroed} - {0}
+            ),
         }

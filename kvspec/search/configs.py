@@ -3,26 +3,14 @@
 from dataclasses import replace
 from random import Random
 
+from kvspec.search.chance import chance, near
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
-from kvspec.spec.config import Config, Drafter, Group
+from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
 from kvspec.spec.features import Features
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
-
-
-def chance(random: Random, percent: int) -> bool:
-    # Hypothesis prefers small draws, so the rare case takes the large ones.
-    return random.randint(0, 99) >= 100 - percent
-
-
-def near(random: Random, edge: int) -> int:
-    return max(1, edge + random.choice((0, 1, -1, 0, 2)))
-
-
-def draw_features(random: Random, allowed: Features) -> Features:
-    """Bugs hide where features meet, and crowds of features mask each other, so the density varies too."""
-    density = random.randint(20, 85)
-    return frozenset(name for name in sorted(allowed) if chance(random, density))
+ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
+FAILURES: tuple[LoadFailure, ...] = ("never", "recompute", "never", "recompute", "fail")
 
 
 def draw_config(random: Random, features: Features) -> Config:
@@ -31,7 +19,7 @@ def draw_config(random: Random, features: Features) -> Config:
     unit = max(block, 4)
     speculates = "spec-decode" in features
     drafts = random.choice((2, 1, 3, 4)) if speculates else 0
-    chunked = not chance(random, 10)
+    chunked = "encoder-decoder" not in features and not chance(random, 20 if "encoder" in features else 10)
     budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
     threshold = _draw_limit(random, unit, drafts) if chance(random, 50) else 0
     # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
@@ -50,10 +38,15 @@ def draw_config(random: Random, features: Features) -> Config:
         reserve_full_prompt=chance(random, 30),
         prefix_cache="prefix-cache" in features,
         priority="priority" in features,
-        async_steps="async" in features,
+        async_steps="async" in features or (speculates and "pipeline" in features),
         drafter=random.choice(DRAFTERS) if speculates else "none",
         drafts=drafts,
+        watermark_percent=random.choice((10, 25, 50, 1)) if "watermark" in features else 0,
+        max_adapters=random.choice((1, 1, 2)) if "lora" in features else 0,
+        pooling="pooling" in features,
+        pipeline_stages=random.randint(2, 4) if "pipeline" in features else 1,
     )
+    config = _with_encoder(random, _with_connector(random, config, features), features)
     one = blocks_for_one_request(config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
     pool = one + random.choice(spare)
@@ -65,7 +58,7 @@ def draw_config(random: Random, features: Features) -> Config:
 def blocks_for_one_request(config: Config) -> Blocks:
     """Roughly the smallest pool that an engine will accept. It aims the search, and judges nothing."""
     block, length = config.block_size, config.max_model_len
-    in_flight = config.token_budget * (1 + config.async_steps)
+    in_flight = config.token_budget * (config.pipeline_stages + config.async_steps)
 
     def blocks(group: Group) -> Blocks:
         if group.kind == "mamba":
@@ -73,7 +66,25 @@ def blocks_for_one_request(config: Config) -> Blocks:
         tokens = min(length, group.span + in_flight) if group.span else length
         return blocks_for(tokens, block) + (group.kind == "window")
 
-    return sum(map(blocks, config.groups))
+    return sum(map(blocks, config.groups)) + (blocks_for(config.media_size, block) if config.encoder == "cross" else 0)
+
+
+def _with_connector(random: Random, config: Config, features: Features) -> Config:
+    if "connector" not in features:
+        return config
+    role = random.choice(ROLES)
+    return replace(config, connector=role, load_failure="never" if role == "producer" else random.choice(FAILURES))
+
+
+def _with_encoder(random: Random, config: Config, features: Features) -> Config:
+    """An encoder's budget and cache are about a step's tokens, so items of that order contend for them."""
+    if features.isdisjoint(("encoder", "encoder-decoder")):
+        return config
+    step = min(config.token_budget, config.max_model_len - 1)
+    size = random.choice((step, step, near(random, step // 2), random.randint(1, config.max_model_len - 1)))
+    if "encoder-decoder" in features:
+        return replace(config, encoder="cross", media_size=size)
+    return replace(config, encoder="prompt", media_size=size, whole_media=size <= step and chance(random, 35))
 
 
 def _draw_limit(random: Random, unit: Tokens, drafts: Tokens) -> Tokens:

@@ -2,77 +2,57 @@
 
 from random import Random
 
-from kvspec.search.configs import chance, near
-from kvspec.spec.arithmetic import Tokens, blocks_for
+from kvspec.search.chance import chance, near
+from kvspec.search.requests import draw_add, draw_input
+from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
-from kvspec.spec.scenario import REPLY, SAMPLED_VOCABULARY, Abort, Add, Prompt, Step
+from kvspec.spec.features import Features
+from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
 
 
-def draw_add(random: Random, config: Config, earlier: list[Add]) -> Add:
-    name = f"r{len(earlier) + 1}"
-    prompt = _draw_prompt(random, config, earlier, segment=f"text{len(earlier) + 1}")
-    room = config.max_model_len - sum(length for _, length in prompt)
-    outputs = (1, 2, random.randint(2, 6), random.randint(1, 2 * config.block_size + 4), near(random, min(room, 48)))
-    return Add(
-        name,
-        prompt,
-        max_tokens=random.choice(outputs),
-        stop_token=random.randint(0, SAMPLED_VOCABULARY - 1) if chance(random, 15) else None,
-        priority=_draw_priority(random, earlier) if config.priority else 0,
-        tied=config.priority and chance(random, 35),
-        salt=random.choice(("x", "y")) if config.prefix_cache and chance(random, 8) else "",
-        drafting=_draw_drafting(random, config.drafts),
-    )
+class Draft:
+    """A scenario in the making. It begins with `add`."""
+
+    def __init__(self, config: Config, features: Features) -> None:
+        self.config, self.features = config, features
+        self.requests: list[Add] = []
+        self.events: list[Event] = []
+        self.is_paused = False
+
+    def scenario(self) -> Scenario:
+        return Scenario(self.config, tuple(self.events))
+
+    def add(self, random: Random) -> None:
+        self.requests.append(draw_add(random, self.config, self.features, self.requests))
+        self.events.append(self.requests[-1])
+
+    def step(self, random: Random) -> None:
+        """Often stops about where the latest request's prompt or output ends, if it ran unhindered."""
+        config, latest = self.config, self.requests[-1]
+        chunk = min(config.token_budget, config.long_prefill_threshold or config.token_budget)
+        prefill = near(random, blocks_for(latest.prompt_length, chunk))
+        self.events.append(Step(random.choice((1, 1, 1, 2, prefill, prefill, prefill + latest.max_tokens))))
+
+    def abort(self, random: Random) -> None:
+        self.events.append(Abort(random.choice(self.requests[::-1]).request))
+
+    def add_input(self, random: Random) -> None:
+        if streams := [request for request in self.requests if request.streaming]:
+            self.events.append(draw_input(random, self.config, random.choice(streams[::-1])))
+
+    def pause_or_resume(self, random: Random) -> None:
+        resumes = self.is_paused and not chance(random, 15)
+        self.events.append(Resume() if resumes else Pause("wait" if chance(random, 55) else "keep"))
+        self.is_paused = not resumes
+
+    def reset(self, random: Random) -> None:
+        self.events.append(Reset(preempt=chance(random, 65)))
 
 
-def draw_step(random: Random, config: Config, latest: Add) -> Step:
-    """Often stops about where the latest request's prompt or output ends, if it ran unhindered."""
-    chunk = min(config.token_budget, config.long_prefill_threshold or config.token_budget)
-    prefill = near(random, blocks_for(latest.prompt_length, chunk))
-    return Step(random.choice((1, 1, 1, 2, prefill, prefill, prefill + latest.max_tokens)))
-
-
-def draw_abort(random: Random, earlier: list[Add]) -> Abort:
-    return Abort(random.choice(earlier[::-1]).request)
-
-
-def _draw_priority(random: Random, earlier: list[Add]) -> int:
-    """Priorities matter where they tie, and where they go against the order of arrival."""
-    latest = earlier[-1].priority if earlier else 0
-    return latest + random.choice((0, -1, -1, 1))
-
-
-def _draw_length(random: Random, config: Config) -> Tokens:
-    block, longest = config.block_size, config.max_model_len - 1
-    block_edge = block * random.randint(1, max(1, longest // block))
-    spans = (group.span for group in config.groups if group.span)
-    edges = (block_edge, block_edge, random.randint(1, longest), 1, longest, config.token_budget, *spans)
-    return min(longest, near(random, random.choice(edges)))
-
-
-def _draw_prompt(random: Random, config: Config, earlier: list[Add], segment: str) -> Prompt:
-    length = _draw_length(random, config)
-    if not earlier or not config.prefix_cache or chance(random, 30):
-        return ((segment, length),)
-    other = random.choice(earlier)
-    same = other.prompt
-    fork = _cut(same, _draw_length(random, config))
-    next_turn = (*same, (REPLY, other.max_tokens))
-    prompt = random.choice((same, (*fork, (segment, length)), (*next_turn, (segment, length))))
-    return _cut(prompt, random.choice((config.max_model_len - 1, length)))
-
-
-def _cut(prompt: Prompt, length: Tokens) -> Prompt:
-    runs = []
-    for segment, run in prompt:
-        if length > 0:
-            runs.append((segment, min(run, length)))
-        length -= run
-    return tuple(runs)
-
-
-def _draw_drafting(random: Random, drafts: Tokens) -> tuple[tuple[Tokens, Tokens], ...]:
-    rounds = random.randint(0, 3) if drafts else 0
-    return tuple(
-        (random.choice((drafts, drafts, random.randint(0, drafts))), random.randint(0, drafts)) for _ in range(rounds)
-    )
+INTERJECTIONS = {
+    "abort": (Draft.abort, 35),
+    "streaming": (Draft.add_input, 60),
+    "pause": (Draft.pause_or_resume, 40),
+    "reset": (Draft.reset, 30),
+}
+"""The events that a feature brings, and the percentage of arrivals that the walker follows with one."""

@@ -7,10 +7,11 @@ from random import Random
 from hypothesis import strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from kvspec.search.configs import draw_config, draw_features
-from kvspec.search.events import draw_abort, draw_add, draw_step
+from kvspec.search.configs import draw_config
+from kvspec.search.events import INTERJECTIONS, Draft
+from kvspec.search.mixes import draw_features
 from kvspec.spec.features import Features
-from kvspec.spec.scenario import Add, Event, Scenario
+from kvspec.spec.scenario import Scenario
 
 # Hypothesis makes, records and replays every choice of these generators.
 _RANDOM = strategies.randoms(use_true_random=False)
@@ -22,35 +23,30 @@ def machine(
     """`name` keys Hypothesis's example database."""
 
     class Machine(RuleBasedStateMachine):
-        def __init__(self) -> None:
-            super().__init__()
-            self.requests: list[Add] = []
-            self.events: list[Event] = []
+        draft: Draft | None = None
 
         @initialize(random=_RANDOM)
         def configure(self, random: Random) -> None:
-            self.features = required | draw_features(random, optional)
-            self.config = draw_config(random, self.features)
-            self.add(random)
+            features = draw_features(random, optional, required)
+            self.draft = Draft(draw_config(random, features), features)
+            self.interjections = [event for name, (event, _) in INTERJECTIONS.items() if name in features]
+            self.draft.add(random)
 
-        @rule(random=_RANDOM)
-        def add(self, random: Random) -> None:
-            self.requests.append(draw_add(random, self.config, self.requests))
-            self.events.append(self.requests[-1])
+        @rule(random=_RANDOM, event=strategies.sampled_from([Draft.add, Draft.step]))
+        def add_or_step(self, random: Random, event: Callable[[Draft, Random], None]) -> None:
+            assert self.draft
+            event(self.draft, random)
 
+        @precondition(lambda self: self.interjections)
         @rule(random=_RANDOM)
-        def step(self, random: Random) -> None:
-            self.events.append(draw_step(random, self.config, self.requests[-1]))
-
-        @precondition(lambda self: "abort" in self.features)
-        @rule(random=_RANDOM)
-        def abort(self, random: Random) -> None:
-            self.events.append(draw_abort(random, self.requests))
+        def interject(self, random: Random) -> None:
+            assert self.draft
+            random.choice(self.interjections)(self.draft, random)
 
         def teardown(self) -> None:
             # Hypothesis also tears down the examples that it abandons half way.
-            if self.events and sys.exception() is None:
-                check(Scenario(self.config, tuple(self.events)))
+            if self.draft and sys.exception() is None:
+                check(self.draft.scenario())
 
     Machine.__name__ = name
     return Machine

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
-from kvspec.search.configs import chance, draw_config, draw_features
-from kvspec.search.events import draw_abort, draw_add, draw_step
+from kvspec.search.chance import chance
+from kvspec.search.configs import draw_config
+from kvspec.search.events import INTERJECTIONS, Draft
+from kvspec.search.mixes import draw_features
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
-from kvspec.spec.scenario import Add, Event, Scenario, Step
+from kvspec.spec.scenario import Event, Scenario, Step
 
 
 class Walker:
@@ -45,14 +47,14 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
 
 
 def _draw_scenario(random: Random, config: Config, features: Features) -> Scenario:
-    requests: list[Add] = []
-    events: list[Event] = []
-    pauses = random.choice((30, 60, 90))
+    draft, pace = Draft(config, features), random.choice((30, 60, 90))
     for _ in range(random.randint(1, 10)):
-        requests.append(draw_add(random, config, requests))
-        events.append(requests[-1])
-        if chance(random, pauses):
-            events.append(draw_step(random, config, requests[-1]))
-        if "abort" in features and chance(random, 35):
-            events.append(draw_abort(random, requests))
-    return Scenario(config, tuple(events))
+        draft.add(random)
+        if chance(random, pace):
+            draft.step(random)
+        for feature, (interject, percent) in INTERJECTIONS.items():
+            if feature in features and chance(random, percent):
+                interject(draft, random)
+                if chance(random, 40):
+                    draft.step(random)
+    return draft.scenario()

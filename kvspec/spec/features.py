@@ -10,7 +10,18 @@ Features = frozenset[str]
 
 FEATURES = (
     *("prefix-cache", "window", "chunked-local", "mamba", "priority", "abort", "async", "spec-decode", "watermark"),
-    *("connector", "pause", "reset", "encoder", "encoder-decoder", "lora", "streaming", "pooling", "grammar", "pipeline"),
+    *(
+        "connector",
+        "pause",
+        "reset",
+        "encoder",
+        "encoder-decoder",
+        "lora",
+        "streaming",
+        "pooling",
+        "grammar",
+        "pipeline",
+    ),
 )
 
 
@@ -55,5 +66,6 @@ def options_of(config: Config) -> frozenset[str]:
         "lookahead": config.lookahead > 0,
         "draft-slots": config.draft_slots > 0,
         "whole-media": config.whole_media,
+        "failing-loads": config.load_failure != "never",
     }
     return frozenset(name for name, on in switches.items() if on)

@@ -6,24 +6,24 @@ from pathlib import Path
 from traceback import extract_tb
 
 from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.media import items_of
 from kvspec.spec.config import Config
 from kvspec.spec.drain import Drain
 from kvspec.spec.engine import Engine, Instance
 from kvspec.spec.errors import Refused, Unsupported
+from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Abort, Add, Event, Input, Pause, PauseMode, Reset, Resume, Scenario, Step
 from kvspec.spec.trace import (
     Aborted,
     Arrived,
     Continued,
-    InputEnded,
-    Paused,
     Crashed,
     Drained,
     Idle,
     Ignored,
+    InputEnded,
     NotStarted,
     Outcome,
+    Paused,
     Record,
     Run,
     Settled,

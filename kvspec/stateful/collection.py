@@ -8,10 +8,14 @@ from typing import Any
 import pytest
 
 from kvspec.report.text import printable
+from kvspec.search.mixes import go_together
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, Features
 from kvspec.stateful.items import CheckTest, MachineTest, replay_saved
 from kvspec.stateful.project import Project
+
+PAIRED = 8
+"""So many features get a test for each pair. Each of the rest gets one test in random company."""
 
 
 class Stateful:
@@ -50,9 +54,11 @@ class Tests(pytest.Collector):
             check = partial(replay_saved, self.project, scenario)
             yield CheckTest.from_parent(self, name=f"corpus[{self.project.engine}-{file}]", check=check)
         features = [name for name in FEATURES if name in self.project.features]
-        for size in range(3):
-            for required in combinations(features, size):
+        for required in [(), *combinations(features, 1), *combinations(features[:PAIRED], 2)]:
+            if go_together(frozenset(required)):
                 yield self._test("+".join(required) or "plain", frozenset(required), frozenset())
+        for feature in features[PAIRED:]:
+            yield self._test(f"{feature}+mixed", frozenset([feature]), self.project.features)
         if len(features) > 2:
             yield self._test("mixed", frozenset(), self.project.features)
         if self.project.engine == "reference":

@@ -99,7 +99,7 @@ class MachineTest(CheckTest):
         """The user's Hypothesis profile, but with kvspec's shrinker in place of its own."""
         profile, phase = hypothesis.settings(), hypothesis.Phase
         return hypothesis.settings(
-            max_examples=profile.max_examples * (MIXED_EXAMPLES_FACTOR if self.optional else 1),
+            max_examples=profile.max_examples * (MIXED_EXAMPLES_FACTOR if self.optional and not self.required else 1),
             stateful_step_count=EVENTS_PER_EXAMPLE,
             phases=[each for each in profile.phases if each not in (phase.shrink, phase.explain)],
             deadline=None,

@@ -7,15 +7,14 @@ import inspect
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from functools import cache
-from importlib import import_module
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import torch
-from vllm.engine import arg_utils
-from vllm.model_executor.models import registry
 from vllm.config import KVTransferConfig
 from vllm.distributed.kv_transfer.kv_connector.v1 import base as connectors
+from vllm.engine import arg_utils
+from vllm.model_executor.models import registry
 from vllm.sampling_params import SamplingParams
 from vllm.v1 import kv_cache_interface as specs
 from vllm.v1 import outputs

@@ -14,7 +14,18 @@ from kvspec.spec.fake_model import text_of
 from kvspec.spec.media import prompt_tokens
 from kvspec.spec.outside import Outside
 from kvspec.spec.scenario import Add, Input, PauseMode
-from kvspec.spec.trace import Audit, BlocksByGroup, Ending, Output, Scheduled, Settled, Trace, Traffic, WasReset, changed_holdings
+from kvspec.spec.trace import (
+    Audit,
+    BlocksByGroup,
+    Ending,
+    Output,
+    Scheduled,
+    Settled,
+    Trace,
+    Traffic,
+    WasReset,
+    changed_holdings,
+)
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
 

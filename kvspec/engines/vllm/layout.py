@@ -16,7 +16,13 @@ from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout, Policy
 
 _STOCK_SCHEDULERS = ("vllm.v1.core.sched.scheduler", "vllm.v1.core.sched.async_scheduler")
-_KNOWN_MANAGERS = {"FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager", "MambaManager", "CrossAttentionManager"}
+_KNOWN_MANAGERS = {
+    "FullAttentionManager",
+    "SlidingWindowManager",
+    "ChunkedLocalAttentionManager",
+    "MambaManager",
+    "CrossAttentionManager",
+}
 _FIELDS_READ = {
     "scheduled_new_reqs",
     "scheduled_cached_reqs",
@@ -57,7 +63,9 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
     managers = hooks.group_managers(core)
     groups = tuple(
-        replace(_group(manager, [layers[name] for name in names], config), needs_zeroing=hooks.needs_zeroing(core, manager))
+        replace(
+            _group(manager, [layers[name] for name in names], config), needs_zeroing=hooks.needs_zeroing(core, manager)
+        )
         for manager, names in zip(managers, hooks.group_layers(core), strict=True)
     )
     unknown = tuple(
