@@ -45,7 +45,9 @@ def config_of(layout: Layout) -> Config:
     """The config that gives a layout of plain numbers."""
     drafter: Drafter = "draft-model" if layout.draft_slots else "eagle" if layout.lookahead else "ngram"
     return Config(
-        groups=tuple(Group(group.kind, group.span) for group in layout.groups if group.kind not in ("unknown", "cross")),
+        groups=tuple(
+            Group(group.kind, group.span) for group in layout.groups if group.kind not in ("unknown", "cross")
+        ),
         block_size=layout.block_size,
         pool_blocks=layout.pool_blocks,
         max_model_len=layout.max_model_len,

@@ -3,7 +3,10 @@
 import inspect
 import re
 import runpy
+from argparse import ArgumentParser
 from contextlib import redirect_stderr
+from copy import deepcopy
+from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from pkgutil import resolve_name
@@ -39,15 +42,9 @@ class Adapter:
     def start(self, config: Config, trace: Trace) -> VllmInstance:
         flags = command_line(config, self.engine.scheduler, self.offered)
         try:
-            with redirect_stderr(StringIO()) as complaint:
-                arguments = self.parser.parse_args(flags)
-        except SystemExit:
-            raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
-        # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
-        arguments.block_size = config.block_size
-        try:
-            return VllmInstance(self.engine, config, hooks.engine_config(arguments), trace)
-        except Unsupported:
+            settings = deepcopy(_settings(self.parser, tuple(flags), config.block_size))
+            return VllmInstance(self.engine, config, settings, trace)
+        except (Refused, Unsupported):
             raise
         except Exception as error:
             self.disown(error)
@@ -73,6 +70,19 @@ class Adapter:
 
     def _is_ours(self, file: Path) -> bool:
         return file.parent == Path(__file__).parent or file == self.engine.adapter
+
+
+@lru_cache(maxsize=1)
+def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> object:
+    """Deriving these is a third of a scenario's cost, and shrinking tries many scenarios on one config."""
+    try:
+        with redirect_stderr(StringIO()) as complaint:
+            arguments = parser.parse_args(list(flags))
+    except SystemExit:
+        raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
+    # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
+    arguments.block_size = block_size
+    return hooks.engine_config(arguments)
 
 
 def _plain(error: Exception) -> str:

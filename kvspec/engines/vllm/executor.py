@@ -37,17 +37,19 @@ class Executor:
         self.proposals: Tokens = {}
 
     def get_kv_cache_specs(self) -> list[dict[str, Any]]:
-        return [{name: hooks.layer_cache(layer, self.vllm_config) for name, layer in layers_of(self.config).items()}]
+        """One answer for each worker. Every stage of a pipeline has layers of all kinds, so they answer alike."""
+        layers = {name: hooks.layer_cache(layer, self.vllm_config) for name, layer in layers_of(self.config).items()}
+        return [dict(layers) for _ in range(self.config.pipeline_stages)]
 
     get_kv_cache_layer_configs = get_kv_cache_specs
 
     def get_supported_kv_cache_layouts(self) -> list[list[str]]:
-        return [["LBNHC"]]
+        return [["LBNHC"]] * self.config.pipeline_stages
 
     def determine_available_memory(self) -> list[int]:
         """The pool is sized from this by vLLM's own code, which also runs its capacity check."""
         block_bytes = self.vllm_config.cache_config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
-        return [self.config.pool_blocks * block_bytes]
+        return [self.config.pool_blocks * block_bytes] * self.config.pipeline_stages
 
     def execute_model(self, step: Any, non_block: bool = False, **_: Any) -> Any:
         sampled, self.proposals = self.run(step)
