@@ -16,6 +16,7 @@ from kvspec.spec.engine import Backend, Engine
 from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Outcome
 
 
@@ -40,6 +41,8 @@ class Target:
     """The features that it cannot start with, and why."""
     profile: str = ""
     """`reference`, or the name that a profile of this release has or would have."""
+    sizes: Sizes = field(default_factory=dict)
+    """What a search draws from."""
 
     @property
     def rules(self) -> Rules | None:

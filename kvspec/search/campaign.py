@@ -48,7 +48,7 @@ def search(
     wanted = plan.wanted
     features = wanted.difference(subject.lacking)
     summary.not_checked += [f"the feature {name}: {subject.lacking[name]}" for name in sorted(wanted - features)]
-    walker, triage = Walker(plan.seed, features), Triage(subject, stopped)
+    walker, triage = Walker(plan.seed, features, subject.sizes), Triage(subject, stopped)
     summary.findings = triage.findings
     for name, scenario in takewhile(lambda _: not stopped(), plan.corpus.items()):
         on_change("replaying the corpus")

@@ -7,32 +7,36 @@ from kvspec.search.chance import chance, near
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
 from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
 from kvspec.spec.features import Features
+from kvspec.spec.sizes import ANY_SIZE, Sizes, allowed
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
 ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
 FAILURES: tuple[LoadFailure, ...] = ("never", "recompute", "never", "recompute", "fail")
 
 
-def draw_config(random: Random, features: Features) -> Config:
+def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> Config:
     # Mamba kernels work on multiples of 16 tokens.
     block = random.choice((16, 16, 32) if "mamba" in features else (16, 16, 16, 8, 32, 1))
+    block = allowed(random, sizes, "block_size", block)
     unit = max(block, 4)
     speculates = "spec-decode" in features
     drafts = random.choice((2, 1, 3, 4)) if speculates else 0
     chunked = "encoder-decoder" not in features and not chance(random, 20 if "encoder" in features else 10)
+    chunked = allowed(random, sizes, "chunked_prefill", chunked)
     budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
     threshold = _draw_limit(random, unit, drafts) if chance(random, 50) else 0
     # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
     chunk = min(filter(None, (budget, threshold)), default=unit)
     blocks = max(random.randint(2, 4), min(12, random.randint(2, 8) * chunk // unit))
     length = unit * blocks + random.choice((0, 0, 1, -1, unit // 2))
-    budget = budget or length + random.choice((0, 1, length))
+    length = allowed(random, sizes, "max_model_len", length)
+    budget = allowed(random, sizes, "token_budget", budget or length + random.choice((0, 1, length)))
     config = Config(
         groups=_draw_groups(random, features, unit, length),
         block_size=block,
         max_model_len=length,
         token_budget=budget,
-        max_running=min(budget, random.choice((4, 2, 3, 8, 4, 8, 1))),
+        max_running=allowed(random, sizes, "max_running", min(budget, random.choice((4, 2, 3, 8, 4, 8, 1)))),
         chunked_prefill=chunked,
         long_prefill_threshold=min(length, threshold),
         reserve_full_prompt=chance(random, 30),

@@ -12,13 +12,14 @@ from kvspec.search.events import INTERJECTIONS, Draft
 from kvspec.search.mixes import draw_features
 from kvspec.spec.features import Features
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import ANY_SIZE, Sizes
 
 # Hypothesis makes, records and replays every choice of these generators.
 _RANDOM = strategies.randoms(use_true_random=False)
 
 
 def machine(
-    name: str, required: Features, optional: Features, check: Callable[[Scenario], None]
+    name: str, required: Features, optional: Features, check: Callable[[Scenario], None], sizes: Sizes = ANY_SIZE
 ) -> type[RuleBasedStateMachine]:
     """`name` keys Hypothesis's example database."""
 
@@ -28,7 +29,7 @@ def machine(
         @initialize(random=_RANDOM)
         def configure(self, random: Random) -> None:
             features = draw_features(random, optional, required)
-            self.draft = Draft(draw_config(random, features), features)
+            self.draft = Draft(draw_config(random, features, sizes), features)
             self.interjections = [event for name, (event, _) in INTERJECTIONS.items() if name in features]
             self.draft.add(random)
 

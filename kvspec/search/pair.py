@@ -8,6 +8,7 @@ from kvspec.search.verdict import Result, judge_run
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, Side, Violation
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import NotStarted, Outcome, Run
 
 PLACES = ("first", "second")
@@ -26,6 +27,10 @@ class Pair:
     @property
     def lacking(self) -> dict[str, str]:
         return self.targets[0].lacking | self.targets[1].lacking
+
+    @property
+    def sizes(self) -> Sizes:
+        return {**self.targets[1].sizes, **self.targets[0].sizes}
 
     def restart(self) -> None:
         for target in self.targets:
@@ -47,12 +52,13 @@ class Pair:
         sides = tuple(map(_side, self.names, outcomes, results))
         differences = self._differences(sides)
         difference = next((each for each in differences if each.kind not in self.ignored), None)
-        tallies = [f"differ in {each.kind}, as intended" for each in differences if each.kind in self.ignored]
+        ran = sorted({tally for each in results for tally in each.tallies})
+        tallies = ran + [f"differ in {each.kind}, as intended" for each in differences if each.kind in self.ignored]
         result = next(result for result in results if result.verdict != "refused")
         if difference:
             finding = _finding(difference, scenario, sides)
             return replace(
-                result, verdict="violated", reason="", finding=finding, tallies=(f"differ in {difference.kind}",)
+                result, verdict="violated", reason="", finding=finding, tallies=(*ran, f"differ in {difference.kind}")
             )
         if result.finding and not differences:
             tallies.append(f"break {result.finding.key} on both engines")

@@ -9,6 +9,7 @@ from kvspec.spec.engine import Backend
 from kvspec.spec.features import options_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Arrived, Drained, NotStarted, Outcome, Run, Scheduled
 
 Verdict = Literal["holds", "violated", "inconclusive", "refused", "unsupported"]
@@ -35,6 +36,9 @@ class Subject(Protocol):
     @property
     def lacking(self) -> dict[str, str]: ...
 
+    @property
+    def sizes(self) -> Sizes: ...
+
     def examine(self, scenario: Scenario) -> Result: ...
 
     def restart(self) -> None: ...
@@ -59,7 +63,8 @@ def judge_run(scenario: Scenario, run: Outcome) -> Result:
     not_checked = run.layout.not_checked
     if run.layout.policy is None:
         not_checked += tuple(map(unjudged, POLICY_PROPERTIES))
-    return Result(verdict, doubt, finding, steps, judge.situations, not_checked)
+    ran = (f"ran on {run.layout.scheduler}",) if run.layout.scheduler else ()
+    return Result(verdict, doubt, finding, steps, judge.situations, not_checked, ran)
 
 
 def unjudged(policy_property: str) -> str:

@@ -11,11 +11,12 @@ from kvspec.search.mixes import draw_features
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.scenario import Event, Scenario, Step
+from kvspec.spec.sizes import ANY_SIZE, Sizes
 
 
 class Walker:
-    def __init__(self, seed: int, allowed: Features) -> None:
-        self.random, self.allowed = Random(seed), allowed
+    def __init__(self, seed: int, allowed: Features, sizes: Sizes = ANY_SIZE) -> None:
+        self.random, self.allowed, self.sizes = Random(seed), allowed, sizes
         self.failures: Counter[Features] = Counter()
 
     def note_failure(self, features: Features) -> None:
@@ -23,7 +24,7 @@ class Walker:
 
     def scenario(self) -> Scenario:
         features = self._features()
-        return _draw_scenario(self.random, draw_config(self.random, features), features)
+        return _draw_scenario(self.random, draw_config(self.random, features, self.sizes), features)
 
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""

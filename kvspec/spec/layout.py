@@ -110,6 +110,8 @@ class Layout:
     """By declared policy, a request that would be preempted is handed back to its client."""
     worker_keeps_seats: bool = False
     """The worker has `max_running` places, and frees one only when told of an ending or a preemption."""
+    scheduler: str = ""
+    """The class that runs, in a real engine."""
     flag_names: dict[str, str] = field(default_factory=dict)
     """The engine's own name for each knob of Config."""
     not_checked: tuple[str, ...] = ()

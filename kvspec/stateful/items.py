@@ -82,7 +82,9 @@ class MachineTest(CheckTest):
 
         try:
             optional = self.optional.difference(target.lacking)
-            run_state_machine_as_test(machine(self.name, self.required, optional, check), settings=self._settings())
+            run_state_machine_as_test(
+                machine(self.name, self.required, optional, check, target.sizes), settings=self._settings()
+            )
         except (AssertionError, hypothesis.errors.Flaky):
             if not failures:
                 raise

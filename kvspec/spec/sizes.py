@@ -1,0 +1,27 @@
+"""The values that an engine takes for some knobs, where it does not take them all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from random import Random
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from kvspec.spec.config import Config
+
+Sizes = Mapping[str, Sequence[Any]]
+ANY_SIZE: Sizes = MappingProxyType({})
+
+Value = TypeVar("Value")
+
+
+def allowed(random: Random, sizes: Sizes, knob: str, drawn: Value) -> Value:
+    return drawn if drawn in sizes.get(knob, [drawn]) else random.choice(sizes[knob])
+
+
+def misfits(config: Config, sizes: Sizes) -> list[str]:
+    return [knob for knob, values in sizes.items() if getattr(config, knob) not in values]
+
+
+def fitted(config: Config, sizes: Sizes) -> Config:
+    """Where the engine does not take a value, it gets the roomiest that it does."""
+    return replace(config, **{knob: max(sizes[knob]) for knob in misfits(config, sizes)})
