@@ -8,14 +8,14 @@ from pathlib import Path
 from kvspec.cli import session
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
+from kvspec.engines.launching import launch
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.vllm.given import flags_given
-from kvspec.engines.vllm.launch import launch
 from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings
 from kvspec.report.bug_report import Sighting, bug_report
 from kvspec.report.text import printable, title
-from kvspec.search.backends import Target, open_engine, quietly
+from kvspec.search.backends import Target, open_engine, quietly, resolve_engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
@@ -36,7 +36,7 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
         if not result.finding:
             outcome = ": ".join(filter(None, [result.verdict, result.reason]))
             raise KvspecError(printable(f"{path} has no finding on {name} ({outcome}). {_FOR_A_DIFFERENCE}"))
-        files = exported_files(result.finding, parse_engine(name), target)
+        files = exported_files(result.finding, resolve_engine(name), target)
     print(printable(title(result.finding)))
     for file, text in files.items():
         destination = Path(outputs.folder or "", file)
@@ -55,5 +55,5 @@ def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict
     finding = replace(finding, violation=replace(finding.violation, message=message))
     test = standalone_test(finding, engine, launch(engine, quietly), target.description)
     stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
-    seen = Sighting(engine, target.description, flags_given(target.backend, finding.scenario.config, engine.scheduler))
+    seen = Sighting(engine, target.description, flags_given(target.backend, finding.scenario.config, engine))
     return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}

@@ -26,7 +26,10 @@ app.add_typer(engines, name="engines")
 
 Engine = Annotated[
     str | None,
-    typer.Argument(help="reference (the default), vllm or vllm@VERSION; then ,scheduler= ,path= ,python= ,adapter="),
+    typer.Argument(
+        help="reference (the default), vllm[@VERSION] or vllm-ascend[@VERSION]; then ,scheduler= ,connector= "
+        ",path= ,python= ,adapter= ,settings= ,vllm="
+    ),
 ]
 ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]

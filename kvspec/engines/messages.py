@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kvspec.engines.names import EngineName
 from kvspec.spec.features import Features
+from kvspec.spec.sizes import Sizes
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Ready:
     version: str
     lacking: dict[str, str]
     """The features that the engine cannot start with, and why."""
+    sizes: Sizes
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """How users name an engine: NAME[@VERSION][,key=value...]."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
+from kvspec.engines.plugins import Plugin
 from kvspec.spec.errors import KvspecError
 
-OPTIONS = {"reference": (), "vllm": ("scheduler", "path", "python", "adapter", "policy")}
+_OF_VLLM = ("scheduler", "connector", "path", "python", "adapter", "policy", "settings")
+OPTIONS = {"reference": (), "vllm": _OF_VLLM, "vllm-ascend": (*_OF_VLLM, "vllm")}
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,23 @@ class EngineName:
     adapter: Path | None = None
     stock_policy: bool = False
     """The user declares that `scheduler` admits and preempts as the engine's own does."""
+    connector: str = ""
+    vllm: str = ""
+    """The release that a plugin runs on, if not its own."""
+    settings: Path | None = None
+    plugin: Plugin = field(default_factory=Plugin)
+    """What the file `settings` declares, once it has been read."""
+
+    @property
+    def module(self) -> str:
+        return self.name.replace("-", "_")
 
 
 def parse_engine(text: str) -> EngineName:
     head, *pairs = (part.strip() for part in text.split(","))
     name, at, version = head.partition("@")
     if name not in OPTIONS:
-        raise KvspecError(f"unknown engine {name!r}; the engines are {' and '.join(OPTIONS)}, as in vllm@0.16.0")
+        raise KvspecError(f"unknown engine {name!r}; the engines are {', '.join(OPTIONS)}, as in vllm@0.16.0")
     if at and not version:
         raise KvspecError(f"no release follows {head!r}")
     options: dict[str, str] = {}
@@ -50,11 +62,14 @@ def parse_engine(text: str) -> EngineName:
         python=_interpreter(options["python"]) if "python" in options else "",
         adapter=_existing("adapter", options["adapter"], folder=False) if "adapter" in options else None,
         stock_policy="policy" in options,
+        connector=options.get("connector", ""),
+        vllm=options.get("vllm", ""),
+        settings=_existing("settings", options["settings"], folder=False) if "settings" in options else None,
     )
 
 
 def importable_engines() -> list[str]:
-    return [name for name in OPTIONS if name == "reference" or find_spec(name)]
+    return [name for name in OPTIONS if name == "reference" or find_spec(EngineName(name).module)]
 
 
 def _existing(key: str, value: str, folder: bool) -> Path:

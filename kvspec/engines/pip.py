@@ -16,12 +16,18 @@ class PipFailed(KvspecError):
     pass
 
 
-def pip(arguments: list[str], purpose: str, on_line: Callable[[str], None], python: Path | None = None) -> list[str]:
-    """Returns the lines that it prints."""
+def pip(
+    arguments: list[str],
+    purpose: str,
+    on_line: Callable[[str], None],
+    python: Path | None = None,
+    scratch: Path | None = None,
+) -> list[str]:
+    """Returns the lines that it prints. Its temporary files go under `scratch`."""
     target = ["--python", str(python)] if python else []
     command = [sys.executable, "-m", "pip", *target, "--disable-pip-version-check", "--no-input", *arguments]
     environment = {name: value for name, value in os.environ.items() if name not in _UNWANTED}
-    environment |= {"PIP_USER": "0", "PIP_PROGRESS_BAR": "off"}
+    environment |= {"PIP_USER": "0", "PIP_PROGRESS_BAR": "off"} | ({"TMPDIR": str(scratch)} if scratch else {})
     lines: list[str] = []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True, errors="replace"

@@ -7,12 +7,15 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Protocol
 
+from kvspec.engines import stubs
 from kvspec.engines.controls import CONTROLS
 from kvspec.engines.messages import Died, Ready, Restart, Setup
+from kvspec.engines.plugins import Plugin
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.spec.config import Config
 from kvspec.spec.engine import Engine
@@ -20,6 +23,7 @@ from kvspec.spec.errors import KvspecError
 from kvspec.spec.layout import Layout
 from kvspec.spec.player import Player, run_scenario, start
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import fitted
 from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
 
 _PARENT_GONE = 111
@@ -34,6 +38,8 @@ class Adapter(Engine, Protocol):
 
 
 def load(setup: Setup) -> tuple[Adapter, Ready]:
+    plugin = setup.engine.plugin
+    stubs.stub(*plugin.stubs)
     try:
         adapter: Adapter = import_module(setup.adapter_module).Adapter(setup.engine)
     except KvspecError:
@@ -43,16 +49,24 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         lacks_packages = isinstance(error, ImportError) and not setup.engine.version
         hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
         raise KvspecError(f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}") from error
+    sizes = {**getattr(adapter, "sizes", {}), **plugin.sizes}
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
-    if isinstance(plain := start(adapter, Config(), []), NotStarted):
+    if isinstance(plain := start(adapter, fitted(Config(), sizes), []), NotStarted):
         raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
     lacking = {}
     for feature in sorted(setup.features):
-        attempts = [run_scenario(adapter, control) for control in CONTROLS[feature]]
+        controls = [replace(each, config=fitted(each.config, sizes)) for each in CONTROLS[feature]]
+        attempts = [_objection(plugin, control) or run_scenario(adapter, control) for control in controls]
         failures = [attempt for attempt in attempts if isinstance(attempt, NotStarted)]
-        if len(failures) == len(attempts):
+        if plugin.lacks(feature):
+            lacking[feature] = "the plugin does not list it under `supports`"
+        elif len(failures) == len(attempts):
             lacking[feature] = failures[0].reason
-    return adapter, Ready(adapter.description, adapter.version, lacking)
+    return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
+
+
+def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:
+    return NotStarted("unsupported", reason) if (reason := plugin.objection(scenario)) else None
 
 
 def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
@@ -64,7 +78,8 @@ def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]
             if isinstance(instance, NotStarted):
                 return instance
             on_start(instance.layout)
-            return Player(instance, trace).play(scenario, adapter.disown)
+            with stubs.forbidden():
+                return Player(instance, trace).play(scenario, adapter.disown)
     except Spinning as where:
         detail = f"one call into the engine took over {SPIN_SECONDS} CPU seconds, in {where}"
         if instance is None or isinstance(instance, NotStarted):
@@ -73,12 +88,12 @@ def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]
     return Run(instance.layout, trace)
 
 
-def serve(adapter: Adapter, parent: Connection) -> int:
+def serve(adapter: Adapter, plugin: Plugin, parent: Connection) -> int:
     """Runs in a forked copy. The Layout goes first, in case the engine takes the process down."""
     try:
         while not isinstance(message := parent.recv(), Restart):
             try:
-                parent.send(run(adapter, message, parent.send))
+                parent.send(_objection(plugin, message) or run(adapter, message, parent.send))
             except KvspecError as error:
                 parent.send(error)
     except (EOFError, ConnectionError):
@@ -87,8 +102,9 @@ def serve(adapter: Adapter, parent: Connection) -> int:
 
 
 def main(parent: Connection) -> None:
+    setup: Setup = parent.recv()
     try:
-        adapter, ready = load(parent.recv())
+        adapter, ready = load(setup)
     except KvspecError as error:
         parent.send(error)
         return
@@ -96,7 +112,7 @@ def main(parent: Connection) -> None:
     while True:
         if (child := os.fork()) == 0:
             try:
-                os._exit(serve(adapter, parent))
+                os._exit(serve(adapter, setup.engine.plugin, parent))
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)

@@ -1,19 +1,59 @@
 """`[tool.kvspec]` in the nearest pyproject.toml."""
 
+import json
 import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
 from kvspec.files.validation import read_file
+from kvspec.spec.config import MAX_LENGTH
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import parse_features
+
+_Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
+_Size = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
 
 
-class Settings(BaseModel):
+class PluginSettings(BaseModel):
+    """What a vLLM plugin needs in order to run without its device."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    environment: dict[Annotated[str, Field(pattern=r"^\w+$")], Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+    engine_args: dict[Annotated[str, Field(pattern=r"^--[\w.-]+$")], str] = {}
+    platform: Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")] = ""
+    imports: list[Annotated[str, Field(pattern=r"^\w+(\.\w+)*(:\w+)?$")]] = []
+    stubs: list[_Dotted] = []
+    sizes: dict[
+        Literal["block_size", "max_model_len", "token_budget", "max_running"],
+        Annotated[list[_Size], Field(min_length=1)],
+    ] = {}
+    supports: list[str] | None = None
+
+    @field_validator("environment", "engine_args", mode="before")
+    @classmethod
+    def _as_typed_in_a_shell(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        return {
+            key: value if isinstance(value, str) else json.dumps(value, default=str) for key, value in table.items()
+        }
+
+    @field_validator("supports")
+    @classmethod
+    def _known_features(cls, names: list[str]) -> list[str]:
+        try:
+            return sorted(parse_features(names))
+        except KvspecError as error:
+            raise ValueError(error) from None
+
+
+class Settings(PluginSettings):
+    _file: Path = PrivateAttr(Path("pyproject.toml"))
 
     engine: str | None = None
     features: list[str] | None = None
@@ -29,10 +69,21 @@ class Settings(BaseModel):
     """The kinds of difference that are intended."""
 
     def declared(self, engine: str) -> str:
-        """The name with the declared policy in it, so that a replay command works outside the project too."""
-        options = {option.partition("=")[0].strip() for option in engine.split(",")[1:]}
-        applies = self.policy == "stock" and "scheduler" in options and "policy" not in options
-        return f"{engine},policy=stock" if applies else engine
+        """The name with what the project declares in it, so that a replay command works outside the project too."""
+        pairs = [option.strip().partition("=")[::2] for option in engine.split(",")[1:]]
+        options = {key for key, _ in pairs}
+        folders = [Path(value).expanduser().resolve() for key, value in pairs if key == "path"]
+        is_the_projects = (
+            engine == self.engine
+            or "scheduler" in options
+            or any(folder.is_relative_to(self._file.parent.resolve()) for folder in folders)
+        )
+        has_plugin = not self.model_fields_set.isdisjoint(PluginSettings.model_fields)
+        if has_plugin and is_the_projects and "settings" not in options and not engine.startswith("reference"):
+            engine += f",settings={self._file}"
+        if self.policy == "stock" and (options & {"scheduler"} or ",settings=" in engine) and "policy" not in options:
+            engine += ",policy=stock"
+        return engine
 
 
 class _Tools(BaseModel):
@@ -47,6 +98,13 @@ def _parse(content: bytes) -> Settings:
     return _Project.model_validate(tomllib.loads(content.decode("utf-8-sig"))).tool.kvspec
 
 
+def read_settings(path: Path) -> Settings:
+    settings = read_file(path, _parse)
+    if not settings.model_fields_set:
+        raise KvspecError(f"{path} has nothing under [tool.kvspec]")
+    return settings
+
+
 def load_settings(start: Path) -> Settings:
     """Paths in the table are relative to its file. They come back relative to the current folder."""
     files = (folder / "pyproject.toml" for folder in (start, *start.parents))
@@ -54,6 +112,7 @@ def load_settings(start: Path) -> Settings:
     if path is None:
         return Settings()
     settings = read_file(path, _parse)
+    settings._file = Path(os.path.relpath(path))
     if settings.time and settings.scenarios:
         raise KvspecError(f"{path}: [tool.kvspec] sets both time and scenarios")
 
@@ -62,7 +121,7 @@ def load_settings(start: Path) -> Settings:
 
     if settings.engine:
         # A bare `python=NAME` is looked up on PATH instead.
-        option = r"(,\s*(?:path=|adapter=|python=(?=[^,]*/)))([^,]+)"
+        option = r"(,\s*(?:path=|adapter=|settings=|python=(?=[^,]*/)))([^,]+)"
         settings.engine = re.sub(option, lambda match: match[1] + rebased(match[2]), settings.engine)
     for name in ("out", "baseline", "corpus"):
         if value := getattr(settings, name):

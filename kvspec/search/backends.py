@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kvspec.engines.client import Worker
-from kvspec.engines.names import parse_engine
+from kvspec.engines.launching import launch
+from kvspec.engines.names import EngineName, parse_engine
+from kvspec.engines.plugins import Plugin
 from kvspec.engines.store import Progress
-from kvspec.engines.vllm.launch import launch
+from kvspec.files.settings import PluginSettings, read_settings
 from kvspec.reference.engine import Reference
 from kvspec.reference.profiles import RULE_SETS, profile
 from kvspec.reference.rules import Rules
@@ -64,9 +66,19 @@ def quietly(doing: str, done: float | None) -> None:
     pass
 
 
+def resolve_engine(text: str) -> EngineName:
+    """The name, with what its settings file declares."""
+    engine = parse_engine(text)
+    if engine.settings is None:
+        return engine
+    return replace(
+        engine, plugin=Plugin(**read_settings(engine.settings).model_dump(include={*PluginSettings.model_fields}))
+    )
+
+
 @contextmanager
 def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
-    engine = parse_engine(text)
+    engine = resolve_engine(text)
     if engine.name == "reference":
         yield reference_target(engine.version or "reference")
         return
@@ -75,5 +87,5 @@ def open_engine(text: str, features: Features, progress: Progress = quietly) -> 
     with closing(Worker(how, engine, features)) as worker:
         ready = worker.ready
         # A class of the user's need not follow the release's rules.
-        name = "" if engine.scheduler else f"{engine.name}-{ready.version}"
-        yield Target(worker, ready.description, ready.lacking, name)
+        name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
+        yield Target(worker, ready.description, ready.lacking, name, ready.sizes)

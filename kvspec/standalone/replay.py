@@ -5,11 +5,13 @@ import os
 import runpy
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kvspec.engines.client import Launch, Worker
 from kvspec.engines.names import parse_engine
+from kvspec.engines.plugins import Plugin
 from kvspec.search.verdict import examine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
@@ -21,7 +23,8 @@ def replay(scenario: Scenario, setup: dict[str, Any]) -> tuple[str, str]:
     caches = {name: os.environ.get(name) or os.path.abspath("cache") for name in setup["caches"]}
     paths = [Path(entry).absolute() for entry in sys.path]
     launch = Launch(sys.executable, setup["adapter"], paths, setup["environment"] | caches, setup["entry_points"])
-    with closing(Worker(launch, parse_engine(setup["engine"]), features_of(scenario))) as worker:
+    name = replace(parse_engine(setup["engine"]), plugin=Plugin(**setup["plugin"]))
+    with closing(Worker(launch, name, features_of(scenario))) as worker:
         result, engine = examine(worker, scenario), worker.ready
     if result.finding:
         return result.verdict, f"{result.finding.key} on {engine.description}: {result.finding.violation.message}"

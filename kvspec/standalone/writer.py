@@ -4,7 +4,7 @@ import json
 import re
 import tokenize
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from pprint import pformat
 from string import Template
@@ -12,6 +12,7 @@ from textwrap import fill
 
 from kvspec.engines.client import Launch
 from kvspec.engines.names import EngineName
+from kvspec.engines.plugins import Plugin
 from kvspec.report.text import printable, title
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
@@ -48,7 +49,7 @@ def _introduction(finding: Finding, engine: EngineName, description: str) -> str
     paragraphs = (
         f"A regression test for {title(finding)}, written by `kvspec export`.",
         f"On {description}: {finding.violation.message}",
-        f"Run it with pytest on Linux, in a Python 3.11 or later that can import {engine.name}{scheduler}. It drives "
+        f"Run it with pytest on Linux, in a Python 3.11 or later that can import {engine.module}{scheduler}. It drives "
         "the engine's own scheduler with a fake model runner, and needs no GPU, no weights and no network. It passes "
         "if the scenario keeps the whole contract, or, with a warning, if the engine refuses the config at start-up.",
     )
@@ -56,12 +57,17 @@ def _introduction(finding: Finding, engine: EngineName, description: str) -> str
 
 
 def _setup(finding: Finding, engine: EngineName, launch: Launch) -> dict[str, object]:
-    options = {"scheduler": engine.scheduler, "policy": "stock" * engine.stock_policy}
+    options = {"scheduler": engine.scheduler, "connector": engine.connector, "policy": "stock" * engine.stock_policy}
     options["adapter"] = _HOOKS if engine.adapter else ""
     # These name folders of this machine. The test chooses its own.
-    caches = [name for name, value in launch.environment.items() if Path(value).is_absolute()]
+    caches = [
+        name
+        for name, value in launch.environment.items()
+        if Path(value).is_absolute() and name not in engine.plugin.environment
+    ]
     return {
         "engine": ",".join([engine.name, *(f"{key}={value}" for key, value in options.items() if value)]),
+        "plugin": {key: value for key, value in asdict(engine.plugin).items() if value != getattr(Plugin(), key)},
         "property": finding.violation.property,
         "adapter": launch.adapter_module,
         "entry_points": launch.entry_points,

@@ -6,15 +6,18 @@ import runpy
 from argparse import ArgumentParser
 from contextlib import redirect_stderr
 from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from pkgutil import resolve_name
 from traceback import extract_tb
+from typing import Any
 
 import vllm
 
 from kvspec.engines.names import EngineName
+from kvspec.engines.plugins import explained
 from kvspec.engines.vllm import connector, front_end, grammars, hooks, media
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
@@ -22,6 +25,7 @@ from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.player import crash_of
+from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
 _HOOK_MODULES = (hooks, front_end, connector, media, grammars)
@@ -32,18 +36,21 @@ class Adapter:
         self.engine = engine
         self.version = vllm.__version__.partition("+")[0]
         self.description = f"vLLM {vllm.__version__}"
+        self.sizes: Sizes = {}
+        self.not_checked = [f"whatever needs {', '.join(engine.plugin.stubs)}: stubbed"] if engine.plugin.stubs else []
+        engine.plugin.load()
         if engine.adapter:
             _override_hooks(engine.adapter)
         if engine.scheduler:
-            _require_class(engine.scheduler)
+            _require_class("scheduler", engine.scheduler)
         self.parser = hooks.argument_parser()
         self.offered = {*self.parser._option_string_actions, *hooks.inner_settings()}
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
-        flags = command_line(config, self.engine.scheduler, self.offered)
+        flags = command_line(config, self.engine, self.offered)
         try:
             settings = deepcopy(_settings(self.parser, tuple(flags), config.block_size))
-            return VllmInstance(self.engine, config, settings, trace)
+            instance = VllmInstance(self.configure(config, settings), config, settings, trace)
         except (Refused, Unsupported):
             raise
         except Exception as error:
@@ -52,6 +59,12 @@ class Adapter:
             if "failed to be inspected" in str(error):
                 raise Unsupported(f"the model's code cannot be imported here: {_plain(error)}") from error
             raise Refused(_plain(error)) from error
+        instance.layout = replace(instance.layout, not_checked=(*self.not_checked, *instance.layout.not_checked))
+        return instance
+
+    def configure(self, config: Config, settings: Any) -> EngineName:
+        """A built-in plugin changes vLLM's settings here, and returns the engine with the policy that then holds."""
+        return self.engine
 
     def disown(self, error: BaseException) -> None:
         """An error at the seam with vLLM means that the adapter is out of date. That is no finding."""
@@ -69,7 +82,7 @@ class Adapter:
         ) from error
 
     def _is_ours(self, file: Path) -> bool:
-        return file.parent == Path(__file__).parent or file == self.engine.adapter
+        return file.is_relative_to(Path(__file__).parents[1]) or file == self.engine.adapter
 
 
 @lru_cache(maxsize=1)
@@ -92,13 +105,13 @@ def _plain(error: Exception) -> str:
     return bare.strip() or crash_of(error).detail
 
 
-def _require_class(name: str) -> None:
+def _require_class(option: str, name: str) -> None:
     try:
         found = resolve_name(name)
     except Exception as error:
-        raise KvspecError(f"scheduler={name}: {type(error).__name__}: {error} (path=DIR adds a folder)") from error
+        raise KvspecError(f"{option}={name}: {explained(error)}") from error
     if not inspect.isclass(found) or ":" in name:
-        raise KvspecError(f"scheduler={name} must name a class, as in package.module.Class")
+        raise KvspecError(f"{option}={name} must name a class, as in package.module.Class")
 
 
 def _override_hooks(file: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Container
 
+from kvspec.engines.names import EngineName
 from kvspec.engines.vllm.models import model_folder, tokenizer_folder
 from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import Unsupported
@@ -32,7 +33,7 @@ FLAG_NAMES = {
 SCRIPTED_CONNECTOR = "kvspec.engines.vllm.connector.ScriptedConnector"
 
 
-def command_line(config: Config, scheduler: str, offered: Container[str]) -> list[str]:
+def command_line(config: Config, engine: EngineName, offered: Container[str]) -> list[str]:
     """`offered` holds the flags of this release. The block size is set apart from these."""
     flags = {
         "--model": model_folder(config.groups, config.encoder == "cross"),
@@ -57,9 +58,10 @@ def command_line(config: Config, scheduler: str, offered: Container[str]) -> lis
     if config.connector != "none":
         flags |= _transfer(config, offered)
     flags |= _serving(config)
-    if scheduler:
-        flags["--scheduler-cls"] = scheduler
-    flags |= config.engine_args
+    # A short name is a plugin's, which switches the class on in its own way.
+    if "." in engine.scheduler:
+        flags["--scheduler-cls"] = engine.scheduler
+    flags |= engine.plugin.engine_args | config.engine_args
     if lacking := [flag for flag in flags if flag not in offered]:
         raise Unsupported(f"this vLLM has no {lacking[0]}")
     return [f"{flag}={value}" if value else flag for flag, value in flags.items()]

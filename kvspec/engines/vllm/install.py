@@ -6,12 +6,11 @@ import venv
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile
 
 from packaging.version import InvalidVersion, Version
 
 from kvspec.engines import store
+from kvspec.engines.distributions import WHEEL_PLATFORMS, unpack_wheel
 from kvspec.engines.pip import PipFailed, pip
 from kvspec.engines.store import Progress
 from kvspec.spec.errors import KvspecError
@@ -29,11 +28,6 @@ OLDER_TRANSFORMERS = {
     Version("0.11"): ["transformers==4.53.3", "tokenizers==0.21.4", "huggingface-hub==0.36.0"],
     Version("0.24"): ["transformers==4.57.6", "tokenizers==0.22.1", "huggingface-hub==0.36.0"],
 }
-
-# Only Python files are unpacked, so a Linux wheel serves on any machine.
-WHEEL_PLATFORMS = [
-    f"--platform=manylinux{tag}_x86_64" for tag in ("1", "2014", *(f"_2_{minor}" for minor in range(17, 45)))
-]
 
 
 @dataclass(frozen=True)
@@ -68,7 +62,7 @@ def releases_between(first: str, last: str) -> list[str]:
 def install(version: str, python: str, progress: Progress) -> Installation:
     """With a `python` of the user's, only the release is installed, and that Python supplies the rest."""
     release = parse_release(version)
-    code = store.ensure(f"vllm@{release}", lambda folder: _unpack(release, folder, progress), progress)
+    code = store.ensure(f"vllm@{release}", lambda folder: unpack_wheel("vLLM", release, folder, progress), progress)
     if python:
         return Installation(Path(python), (code,))
     environment = store.ensure(_environment_name(), lambda folder: _build_environment(folder, progress), progress)
@@ -88,23 +82,6 @@ def install(version: str, python: str, progress: Progress) -> Installation:
 def _environment_name() -> str:
     recipe = (sys.base_prefix, platform.machine(), TORCH, PACKAGES.read_text(), PACKAGES_WITHOUT_DEPENDENCIES)
     return f"environment-{sys.implementation.cache_tag}-{sha256(repr(recipe).encode()).hexdigest()[:8]}"
-
-
-def _unpack(release: Version, folder: Path, progress: Progress) -> None:
-    doing = f"downloading vLLM {release}"
-    progress(doing, None)
-    with TemporaryDirectory(dir=folder) as downloads:
-        arguments = ["download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--dest", downloads]
-        arguments += [*WHEEL_PLATFORMS, f"vllm=={release}"]
-        pip(arguments, f"get vLLM {release}", lambda line: progress(f"{doing}: {line}", None))
-        try:
-            with ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-                members = [name for name in wheel.namelist() if ".so" not in Path(name).suffixes]
-                for done, member in enumerate(members):
-                    progress(f"unpacking vLLM {release}", done / len(members))
-                    wheel.extract(member, folder)
-        except BadZipFile as error:
-            raise KvspecError(f"the wheel of vLLM {release} is damaged: {error}") from error
 
 
 def _build_environment(folder: Path, progress: Progress) -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 from kvspec.engines.client import Launch
 from kvspec.engines.names import EngineName
 from kvspec.engines.store import Progress, cache_folder
+from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.install import install
+from kvspec.engines.vllm.plugin import PLATFORM_VARIABLE
 from kvspec.spec.errors import KvspecError
 
 ENVIRONMENT = {
@@ -25,13 +27,18 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_ALSO_SET = ("PYTHONPATH", "PYTHONHASHSEED", "VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT", PLATFORM_VARIABLE)
 
 ENTRY_POINTS = "[vllm.platform_plugins]\nkvspec = kvspec.engines.vllm.plugin:register\n"
 
 
 def launch(engine: EngineName, progress: Progress) -> Launch:
     python, paths = engine.python or sys.executable, list(engine.paths)
-    environment = dict(ENVIRONMENT)
+    if taken := engine.plugin.environment.keys() & {*ENVIRONMENT, *_ALSO_SET}:
+        raise KvspecError(f"{engine.settings}: kvspec sets {min(taken)} itself, so `environment` cannot")
+    if driven := engine.plugin.engine_args.keys() & FLAG_NAMES.values():
+        raise KvspecError(f"{engine.settings}: scenarios set {min(driven)}; limit it with `sizes` or `supports`")
+    environment = engine.plugin.environment | ENVIRONMENT | {PLATFORM_VARIABLE: engine.plugin.platform}
     # vLLM notes here what each model architecture can do, which otherwise takes it ten seconds apiece.
     notes = cache_folder() / "vllm-notes"
     if engine.version:

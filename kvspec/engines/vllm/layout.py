@@ -106,9 +106,21 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         pipeline_stages=config.pipeline_stages,
         returns_victims=hooks.returns_victims(core),
         worker_keeps_seats=hooks.worker_keeps_seats(core),
+        scheduler=_class_name(type(core.scheduler)),
         flag_names=FLAG_NAMES,
         not_checked=unknown + _left_alone(),
     )
+
+
+def _class_name(cls: type) -> str:
+    """A plugin may put its own class beneath one of vLLM's."""
+    foreign = [each for each in cls.__mro__ if each.__name__.endswith("Scheduler") and not _is_stock(each)]
+    names = [f"{each.__module__}.{each.__qualname__}" for each in dict.fromkeys([cls, *foreign[:1] * _is_stock(cls)])]
+    return " over ".join(names)
+
+
+def _is_stock(cls: type) -> bool:
+    return cls.__module__ in _STOCK_SCHEDULERS
 
 
 def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
@@ -131,7 +143,7 @@ def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
 
 
 def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:
-    declared = engine.stock_policy or type(core.scheduler).__module__ in _STOCK_SCHEDULERS
+    declared = engine.stock_policy or _is_stock(type(core.scheduler))
     if not declared or not hooks.admits_in_order(core):
         return None
     return "priority" if config.priority else "fcfs"

@@ -1,5 +1,9 @@
-"""vLLM calls this entry point while it is still importing itself, so it imports nothing."""
+"""vLLM calls this entry point while it is still importing itself, so it imports none of vLLM."""
+
+import os
+
+PLATFORM_VARIABLE = "KVSPEC_PLATFORM"
 
 
 def register() -> str:
-    return "kvspec.engines.vllm.platform.NeutralPlatform"
+    return os.environ.get(PLATFORM_VARIABLE) or "kvspec.engines.vllm.platform.NeutralPlatform"
