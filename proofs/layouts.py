@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from kvspec.reference.engine import layout_of
+from kvspec.reference.startup import layout_of
 from kvspec.solver.symbolic import assume, compare_multiples
 from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.config import Config, Drafter, Group, GroupKind

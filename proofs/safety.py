@@ -118,7 +118,7 @@ def tables_cover_the_step_and_its_drafter(block: int, length: int, end: int, ahe
     assume(end >= 1, end <= length, ahead >= 0)
     group = cache_group(FULL, block, 1, has_drafter=bool(drafter))
     given = layout((group,), length, budget=1, lookahead=ahead)
-    columns = slot_columns(given, group, end, sizing.lookahead(given, group, admitted=True))
+    columns = slot_columns(given, group, end, sizing.lookahead(given, group, is_fresh=True))
     slots = min(end + ahead, length) if drafter else end
     return (columns - 1) * block < slots <= columns * block
 

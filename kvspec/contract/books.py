@@ -85,7 +85,7 @@ class Books:
         self.empty_steps = 0 if step.work or self._is_excused(step) else self.empty_steps + 1
         self.in_flight.append(step)
         for name in step.preempted:
-            self.accounts[name].running = False
+            self.accounts[name].running, self.accounts[name].detours = False, set()
         for name in step.unseated:
             self.accounts[name].keeps_a_seat = False
         for account in map(self.accounts.__getitem__, step.released):
@@ -146,7 +146,8 @@ class Books:
 
     def _hear(self, traffic: Traffic) -> None:
         for account in map(self.accounts.__getitem__, traffic.compiled):
-            account.waits_for = account.waits_for if account.may_fail else None
+            if account.waits_for == "grammar" and not account.may_fail:
+                account.waits_for = None
         for load in traffic.loaded:
             if not load.synchronous:
                 account = self.accounts[load.request]

@@ -107,6 +107,8 @@ def _can_go_on(books: Books, account: Account) -> bool:
         return False
     if account.computed < account.prompt + account.delivered - 1:
         return not layout.caches_states and not layout.whole_prompts
+    if account.request.streaming and layout.has_states:
+        return False
     ahead = len(books.work_in_flight(account)) * (1 + layout.drafts)
     last = min(account.prompt + account.turn.max_tokens, layout.max_model_len)
     return not ahead or (

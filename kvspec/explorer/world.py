@@ -65,7 +65,7 @@ class World:
             len(instants) if scheduler.config.priority else 0,
             [self._request(request, rename, instants) for request in live],
             [number[request.name] for request in scheduler.running],
-            [number[request.name] for request in scheduler.waiting],
+            [number[request.name] for request in scheduler.queue.in_order()],
             [
                 [(number.get(work.request), work.drafts, work.accepted) for work in step.work]
                 for step in books.in_flight

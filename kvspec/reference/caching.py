@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from kvspec.reference.request import Chunk, Request
 from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, state_column
-from kvspec.spec.fake_model import Text
 from kvspec.spec.layout import GroupLayout, Layout
 
-Turns = Mapping[Hashable, object]
+Chats = Mapping[Hashable, object]
 """What a rule remembers of the Mamba states that finished requests have left."""
 
 
-class Turn(NamedTuple):
+class StatesLeft(NamedTuple):
     """The cache keys of a finished request's Mamba states."""
 
     hit: Hashable | None
@@ -20,9 +19,13 @@ class Turn(NamedTuple):
     last: Hashable | None
 
 
-def cache_key(text: Text, salt: str, end: Position) -> Hashable:
-    """A cached block is known by its salt and by the whole prefix up to its end."""
-    return salt, text.marks[end]
+def cache_key(layout: Layout, request: Request, end: Position) -> Hashable:
+    """A cached block is known by its salt, its adapter, and the whole prefix up to its end, with the media in that."""
+    return request.asked.salt, request.asked.adapter, prefix_key(request, end)
+
+
+def prefix_key(request: Request, end: Position) -> Hashable:
+    return request.text.marks[end], *(item for item in request.items if item.start < end)
 
 
 def key_overhang(layout: Layout) -> Tokens:
@@ -74,7 +77,7 @@ def stays_warm(is_cached: bool) -> bool:
 
 
 def superseded_state(
-    turns: Turns, turn: Turn, capacity: Blocks, is_cached: Callable[[Hashable], bool]
-) -> tuple[Turns, Hashable | None]:
+    turns: Chats, turn: StatesLeft, capacity: Blocks, is_cached: Callable[[Hashable], bool]
+) -> tuple[Chats, Hashable | None]:
     """No cached state is evicted ahead of its turn."""
     return turns, None

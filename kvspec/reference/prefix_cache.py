@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from kvspec.reference.caching import Turn, Turns
+from kvspec.reference.caching import Chats, StatesLeft
 from kvspec.reference.pool import NULL_BLOCK, Pool
 from kvspec.reference.request import Chunk, Request, Reuse, Tables
 from kvspec.reference.rules import Rules
@@ -15,7 +15,7 @@ class PrefixCache:
         self.layout, self.pool, self.rules = layout, pool, rules
         self.planned_states: set[Hashable] = set()
         """Those that entered the cache while the current step was being planned."""
-        self.turns: list[Turns] = [{} for _ in layout.groups]
+        self.turns: list[Chats] = [{} for _ in layout.groups]
 
     def look_up(self, request: Request) -> Tables:
         """Finds the last block edge at which every group has all that the next token reads."""
@@ -57,6 +57,15 @@ class PrefixCache:
                     self._enter(request, index, column)
         request.reuse.published = end
 
+    def empty(self) -> bool:
+        """Only while no block is held."""
+        if self.pool.references:
+            return False
+        for block in list(self.pool.keys):
+            self.pool.evict(block)
+        self.turns = [{} for _ in self.layout.groups]
+        return True
+
     def part(self, request: Request, index: int, finished: bool) -> None:
         """Called just before a request gives back the blocks of a group."""
         group = self.layout.groups[index]
@@ -66,7 +75,7 @@ class PrefixCache:
             self._enter(request, index, column)
         if finished:
             edges = (request.reuse.hit, request.reuse.fork, request.reuse.last_state)
-            turn = Turn(*(self._key(request, index, edge) if edge else None for edge in edges))
+            turn = StatesLeft(*(self._key(request, index, edge) if edge else None for edge in edges))
             self.turns[index], key = self.rules.superseded_state(
                 self.turns[index], turn, self.layout.pool_blocks, self.pool.cached.__contains__
             )
@@ -103,4 +112,4 @@ class PrefixCache:
 
     def _key(self, request: Request, index: int, end: Position) -> Hashable:
         end += self.rules.key_overhang(self.layout)
-        return index, self.rules.cache_key(request.text, request.asked.salt, end)
+        return index, self.rules.cache_key(self.layout, request, end)

@@ -1,11 +1,13 @@
 """A request, as the scheduler sees it."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kvspec.spec.arithmetic import BlockId, Position, Tokens
 from kvspec.spec.fake_model import Text
-from kvspec.spec.scenario import Add
+from kvspec.spec.media import Item
+from kvspec.spec.scenario import Add, Input
+from kvspec.spec.trace import Loading
 
 Tables = list[list[BlockId]]
 """One block table per cache group."""
@@ -19,6 +21,15 @@ class Rank(NamedTuple):
     number: int
     """Its place in the order added."""
     name: str
+
+
+class Turn(NamedTuple):
+    """What a client asks for at one go. Only a streaming request has more than one."""
+
+    prompt: Tokens
+    """All that comes before the output."""
+    max_tokens: Tokens
+    stop_token: int | None
 
 
 @dataclass
@@ -39,8 +50,17 @@ class Request:
     rank: Rank
     text: Text
     """The prompt, and the output of the steps that have settled."""
+    items: list[Item]
+    turn: Turn
+    inputs: list[tuple[Input, int] | None] = field(default_factory=list)
+    """The turns to come, each with its arrival. None ends them."""
+    is_running: bool = False
+    has_ended: bool = False
+    waits_for: Literal["grammar", "load", "input"] | None = None
+    load: Loading | None = None
+    """An asynchronous load that has ended, until the request is admitted."""
     tables: Tables = field(default_factory=list)
-    """Empty unless the request is running."""
+    """A queued request has blocks only after a load or a turn. It is then called parked."""
     settled: Position = 0
     """How many tokens the settled steps have computed."""
     in_flight: list["Chunk"] = field(default_factory=list)
@@ -50,6 +70,9 @@ class Request:
     """What its next step may verify."""
     is_decoding: bool = False
     """Its latest step samples."""
+    preemptions: int = 0
+    rest: int = 0
+    """The steps that it has yet to sit out."""
     reuse: Reuse = field(default_factory=Reuse)
 
     @property
@@ -58,7 +81,7 @@ class Request:
 
     @property
     def prompt(self) -> Tokens:
-        return self.asked.prompt_length
+        return self.turn.prompt
 
     @property
     def known(self) -> Tokens:
@@ -70,9 +93,8 @@ class Request:
         return self.settled + sum(chunk.count for chunk in self.in_flight)
 
     @property
-    def is_about_to_finish(self) -> bool:
-        """The steps in flight will reach `max_tokens` even if all their drafts are rejected."""
-        return self.known - self.prompt + sum(chunk.samples for chunk in self.in_flight) >= self.asked.max_tokens
+    def samples_in_flight(self) -> int:
+        return sum(chunk.samples for chunk in self.in_flight)
 
     def undrafted(self, start: Position) -> Tokens:
         """The known tokens from `start` on, or else the one that a step in flight is sampling."""
@@ -89,6 +111,10 @@ class Chunk:
     drafts: list[int]
     samples: bool
     admitted: bool
+    loaded: Tokens = 0
+    """How many of the tokens before `start` a connector is to load. An asynchronous load has no other tokens."""
+    items: list[int] = field(default_factory=list)
+    """The media that the step encodes for it."""
     new_blocks: Tables = field(default_factory=list)
 
     @property

@@ -36,8 +36,10 @@ def limits_refusal(layout: Layout) -> str | None:
     budget = budget_left(layout, 0, 0)
     if budget < 1:
         return "the drafter's share leaves no token budget"
-    if layout.whole_prompts and budget < layout.max_model_len - 1:
+    if layout.whole_prompts and budget < layout.longest_prompt:
         return "with chunked prefill off, the token budget must cover the longest prompt"
+    if budget < whole_item(layout):
+        return "the token budget must cover an item that stays whole"
     return None
 
 
@@ -51,8 +53,17 @@ def least_pool(layout: Layout) -> Blocks:
 
 
 def least_chunk(layout: Layout) -> Tokens:
-    """What a request that is alone settles for when blocks are short: one token, unless prompts stay whole."""
-    return layout.max_model_len if layout.whole_prompts else 1
+    """What a request that is alone settles for when blocks are short: one token, or whatever must stay whole."""
+    return layout.max_model_len if layout.whole_prompts else whole_item(layout) or 1
+
+
+def whole_item(layout: Layout) -> Tokens:
+    return layout.encoder.largest_item if layout.encoder and layout.encoder.whole_items else 0
+
+
+def length_limit(layout: Layout, admitted: bool) -> Tokens:
+    """A model that samples nothing computes its last position too."""
+    return layout.longest_prompt + 1
 
 
 def budget_left(layout: Layout, tokens_taken: Tokens, requests_taken: int) -> Tokens:
@@ -80,7 +91,7 @@ def align(layout: Layout, ask: Ask, count: Tokens) -> Tokens:
     return aligned_chunk(ask.start, count, ask.known, layout.block_size)
 
 
-def lookahead(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
+def lookahead(layout: Layout, group: GroupLayout, is_fresh: bool) -> Tokens:
     """The drafter's group has slots past the end of every step."""
     return layout.lookahead if group.has_drafter else 0
 
@@ -116,9 +127,16 @@ def movable_states(layout: Layout) -> Blocks:
     return 0
 
 
-def blocks_for_prompt(layout: Layout, group: GroupLayout, known: Tokens, hit: Position, alone: bool) -> Blocks:
-    """To reserve a whole prompt is to ask for the most that it holds at once, unless nothing else runs."""
-    return 0 if alone else group.bound(steps=1, chunk=layout.token_budget, drafts=0, lookahead=0, length=known)
+def blocks_for_prompt(layout: Layout, group: GroupLayout, request: Request, columns: Column, alone: bool) -> Blocks:
+    """To reserve a whole prompt is to ask for the most that it holds at once, unless it is alone or parked."""
+    if alone or request.tables:
+        return 0
+    return group.bound(steps=1, chunk=layout.token_budget, drafts=0, lookahead=0, length=request.known)
+
+
+def reserve(layout: Layout, running: int) -> Blocks:
+    """An admission leaves the watermark free, unless nothing runs: then no one could use it, or ever free more."""
+    return layout.watermark if running else 0
 
 
 def has_room(new: Blocks, revived: Blocks, free: Blocks) -> bool:

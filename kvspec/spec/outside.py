@@ -37,6 +37,9 @@ class Outside:
         if request.grammar and request.grammar.steps:
             self.due["grammar", request.request] = request.grammar.steps
 
+    def is_compiling(self, name: str) -> bool:
+        return ("grammar", name) in self.due
+
     def offer(self, name: str, local: Position, known: Tokens) -> Offer | None:
         """How far a request could be loaded past its `local` hit, or None if that is not known yet."""
         scripts = self.requests[name].loads if self.layout.connector in ("consumer", "both") else ()

@@ -3,15 +3,14 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from kvspec.reference import caching, rules
-from kvspec.reference.request import Rank
+from kvspec.reference import caching, turns
+from kvspec.reference.request import Chunk, Rank, Request, Turn
 from kvspec.reference.rules import SOUND, Rules
-from kvspec.reference.sizing import Ask, first_kept_column
+from kvspec.reference.sizing import Ask, first_kept_column, reserve
 from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, round_down
 from kvspec.spec.chunks import chunk_size
-from kvspec.spec.fake_model import Text
 from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.scenario import Add
+from kvspec.spec.scenario import PauseMode
 from kvspec.spec.trace import Ending
 
 
@@ -31,8 +30,8 @@ def release_a_token_early(group: GroupLayout, settled: Position) -> Column:
     return first_kept_column(group, settled + 1)
 
 
-def leave_out_the_last_token(text: Text, salt: str, end: Position) -> Hashable:
-    return caching.cache_key(text, salt, end - 1)
+def leave_out_the_last_token(layout: Layout, request: Request, end: Position) -> Hashable:
+    return caching.cache_key(layout, request, end - 1)
 
 
 def leak_on_abort(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:
@@ -43,11 +42,11 @@ def overrun_the_budget(wanted: Tokens, start: Position, budget: Tokens, threshol
     return chunk_size(wanted, start, budget + 1, threshold, length)
 
 
-def end_a_token_early(asked: Add, token: int, length: Tokens, max_model_len: Tokens) -> Ending | None:
-    return rules.ending(asked, token, length + 1, max_model_len)
+def end_a_token_early(turn: Turn, token: int, length: Tokens, max_model_len: Tokens) -> Ending | None:
+    return turns.ending(turn, token, length + 1, max_model_len)
 
 
-def newest_first(rank: Rank, by_priority: bool) -> tuple[int, ...]:
+def newest_first(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[int, ...]:
     return (-rank.number,)
 
 
@@ -55,8 +54,20 @@ def preempt_in_advance(refused: bool, free: Blocks) -> bool:
     return refused or free == 0
 
 
-def break_ties_by_object(rank: Rank, by_priority: bool) -> tuple[object, ...]:
+def break_ties_by_object(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[object, ...]:
     return (rank.priority, rank.arrival, object()) if by_priority else (rank.number,)
+
+
+def eat_a_block_of_the_reserve(layout: Layout, running: int) -> Blocks:
+    return max(0, reserve(layout, running) - 1)
+
+
+def admit_while_draining(pause: PauseMode | None, is_aside: bool) -> bool:
+    return pause == "keep"
+
+
+def zero_on_admission_only(chunk: Chunk) -> bool:
+    return chunk.admitted and chunk.count > 0
 
 
 TWINS: dict[str, Rules] = {
@@ -68,7 +79,10 @@ TWINS: dict[str, Rules] = {
     "conservation": replace(SOUND, blocks_to_return=leak_on_abort),
     "step-limits": replace(SOUND, chunk_size=overrun_the_budget),
     "ledger": replace(SOUND, ending=end_a_token_early),
+    "watermark": replace(SOUND, reserve=eat_a_block_of_the_reserve),
     "fairness": replace(SOUND, order=newest_first),
     "no-thrash": replace(SOUND, must_make_room=preempt_in_advance),
+    "pause": replace(SOUND, is_held=admit_while_draining),
+    "zeroing": replace(SOUND, zeroes=zero_on_admission_only),
     "no-crash": replace(SOUND, order=break_ties_by_object),
 }

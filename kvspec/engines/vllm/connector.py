@@ -4,6 +4,7 @@ Each public function is a hook.
 """
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from vllm.distributed.kv_transfer.kv_connector.v1 import base
@@ -45,6 +46,13 @@ class ScriptedConnector(*_BASES):  # type: ignore[misc]
     start_load_kv = wait_for_layer_load = save_kv_layer = wait_for_save = _on_the_worker
 
 
+class _Sorted(set[str]):
+    """The order in which transfers end decides which blocks are reused first, and must not hang on string hashes."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(super().__iter__()))
+
+
 def attach_connector(core: Any, outside: Outside) -> None:
     core.scheduler.connector.outside = outside
 
@@ -64,8 +72,8 @@ def report_transfers(output: Any, traffic: Traffic, layout: Layout) -> None:
         report = output
     else:
         report = output.kv_connector_output = _Report()
-    report.finished_recving = {load.request for load in traffic.loaded if not load.synchronous} or None
-    report.finished_sending = set(traffic.sent) or None
+    report.finished_recving = _Sorted(load.request for load in traffic.loaded if not load.synchronous) or None
+    report.finished_sending = _Sorted(traffic.sent) or None
     failed = [load for load in traffic.loaded if load.fails]
     if failed and len(layout.groups) == 1:
         report.invalid_block_ids = {block for load in failed for _, _, block in targets(layout, load, load.good_end)}

@@ -8,14 +8,14 @@ from kvspec.spec.arithmetic import Blocks, Column, Position, Tokens, blocks_for
 from kvspec.spec.layout import GroupLayout, Layout
 
 
-def lookahead_everywhere(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
+def lookahead_everywhere(layout: Layout, group: GroupLayout, is_fresh: bool) -> Tokens:
     """Every attention group gets the drafter's lookahead."""
     return layout.lookahead
 
 
-def lookahead_after_admission(layout: Layout, group: GroupLayout, admitted: bool) -> Tokens:
-    """Every attention group gets the drafter's lookahead, except in the step that admits a request."""
-    return 0 if admitted else layout.lookahead
+def lookahead_after_admission(layout: Layout, group: GroupLayout, is_fresh: bool) -> Tokens:
+    """Every attention group gets the drafter's lookahead, except in the step that gives a request its first blocks."""
+    return 0 if is_fresh else layout.lookahead
 
 
 def a_state_for_every_draft(layout: Layout, group: GroupLayout, chunk: Chunk) -> tuple[Column, Column]:
@@ -28,12 +28,20 @@ def draft_states_move_along(layout: Layout) -> Blocks:
     return layout.drafts
 
 
-def capped_prompt(layout: Layout, group: GroupLayout, known: Tokens, hit: Position, alone: bool) -> Blocks:
-    """To reserve a whole prompt is to ask for its columns past the hit, up to what start-up set aside for a request."""
+def capped_prompt(layout: Layout, group: GroupLayout, request: Request, columns: Column, alone: bool) -> Blocks:
+    """To reserve a whole prompt is to ask for the columns that it lacks, up to what start-up set aside for one."""
+    return blocks_to_go(layout, group, request, columns, ahead=0)
+
+
+def blocks_to_go(layout: Layout, group: GroupLayout, request: Request, columns: Column, ahead: Tokens) -> Blocks:
+    if group.kind == "mamba" and layout.prefix_cache:
+        lacking = blocks_for(request.known, group.block_size) + layout.drafts - columns
+        return min(lacking, 1 if request.tables else 1 + layout.drafts)
     if group.kind == "mamba":
-        return 1 + layout.drafts
-    columns = min(blocks_for(known, group.block_size), reserved_blocks(layout, group, layout.steps_in_flight))
-    return max(0, columns - hit // group.block_size)
+        return max(0, blocks_for(request.known + ahead, group.block_size) + layout.drafts - columns)
+    whole = blocks_for(group.span if group.kind == "cross" else request.known + ahead, group.block_size)
+    cap = whole if group.kind == "full" else reserved_blocks(layout, group, layout.steps_in_flight)
+    return max(0, min(whole, cap) - columns)
 
 
 def as_if_drafts_were_accepted(layout: Layout, group: GroupLayout, request: Request) -> Position:

@@ -2,13 +2,20 @@
 
 from collections.abc import Callable, Hashable
 
-from kvspec.reference.caching import Turn, Turns
+from kvspec.reference.caching import Chats, StatesLeft, cache_key, prefix_key
 from kvspec.reference.profiles.startup import uses_eagle
 from kvspec.reference.request import Chunk, Request
 from kvspec.spec.arithmetic import Blocks, Column, Position, Tokens, round_down
 from kvspec.spec.layout import GroupLayout, Layout
 
 _CONTINUED = "continued"
+
+
+def adapter_passes_for_salt(layout: Layout, request: Request, end: Position) -> Hashable:
+    """In a first block without media, an adapter's name and a salt enter the key alike."""
+    if end > layout.block_size or any(item.start < end for item in request.items):
+        return cache_key(layout, request, end)
+    return tuple(filter(None, (request.asked.adapter, request.asked.salt))), prefix_key(request, end)
 
 
 def next_token_under_eagle(layout: Layout) -> Tokens:
@@ -64,8 +71,8 @@ def only_if_cached(is_cached: bool) -> bool:
 
 
 def two_turns_back(
-    turns: Turns, turn: Turn, capacity: Blocks, is_cached: Callable[[Hashable], bool]
-) -> tuple[Turns, Hashable | None]:
+    turns: Chats, turn: StatesLeft, capacity: Blocks, is_cached: Callable[[Hashable], bool]
+) -> tuple[Chats, Hashable | None]:
     """When a chat finishes a turn, its Mamba state of two turns back is evicted early, unless the chat forked there."""
     # A chat's newest state maps to the one that its turn started from, and that one to _CONTINUED.
     chats = {state: before for state, before in turns.items() if state != turn.fork}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kvspec.reference.sizing import whole_item
 from kvspec.spec.arithmetic import Blocks, blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused
@@ -12,13 +13,13 @@ def uses_eagle(layout: Layout) -> bool:
     return layout.drafter == "eagle"
 
 
-def no_prompt_reserve(config: Config) -> str | None:
-    """A whole prompt cannot be reserved."""
-    return "this release cannot reserve a whole prompt" if config.reserve_full_prompt else None
-
-
 def one_group_for_eagle_with_chunks(config: Config, layout: Layout) -> Layout:
-    """Under EAGLE, a hybrid model with chunked-local layers keeps all of them as one full-attention group."""
+    """Under EAGLE, a hybrid model with chunked-local layers keeps all of them as one full-attention group.
+
+    Only full attention is zeroed.
+    """
+    groups = (replace(group, needs_zeroing=group.needs_zeroing and group.kind == "full") for group in layout.groups)
+    layout = replace(layout, groups=tuple(groups))
     kinds = {group.kind for group in layout.groups}
     if not uses_eagle(layout) or "chunked-local" not in kinds or len(kinds) == 1:
         return layout
@@ -29,12 +30,18 @@ def one_group_for_eagle_with_chunks(config: Config, layout: Layout) -> Layout:
 
 
 def drafter_has_its_own_budget(config: Config, layout: Layout) -> Layout:
-    """The drafter's share does not come out of the token budget. EAGLE with chunked-local layers takes one group."""
-    return replace(one_group_for_eagle_with_chunks(config, layout), draft_slots=0)
+    """The drafter's share is no part of the budget, and nothing is zeroed. EAGLE with chunked layers has one group."""
+    layout = one_group_for_eagle_with_chunks(config, layout)
+    return replace(layout, draft_slots=0, groups=tuple(replace(group, needs_zeroing=False) for group in layout.groups))
 
 
 def states_split_prompts(config: Config, layout: Layout) -> Layout:
-    """A prompt is split to cache a Mamba state even with chunked prefill off, and one state is released late."""
+    """A prompt is split to cache a Mamba state even with chunked prefill off, and one state is released late.
+
+    Async scheduling adds a step in flight to those of a pipeline.
+    """
+    watermark = int(config.watermark_percent / 100 * layout.pool_blocks)
+    layout = replace(layout, steps_in_flight=config.pipeline_stages + config.async_steps, watermark=watermark)
     if not layout.caches_states:
         return layout
     groups = tuple(replace(group, release_lag=int(group.kind == "mamba")) for group in layout.groups)
@@ -43,7 +50,7 @@ def states_split_prompts(config: Config, layout: Layout) -> Layout:
 
 def memory(config: Config, groups: tuple[GroupLayout, ...]) -> Blocks:
     """Fewer groups have more layers each, and so larger blocks."""
-    return config.pool_blocks * len(groups) // len(config.groups)
+    return config.pool_blocks * len(groups) // (len(config.groups) + (config.encoder == "cross"))
 
 
 def memory_on_offer(config: Config, layout: Layout) -> Blocks:
@@ -59,6 +66,8 @@ def common_limits(layout: Layout) -> str | None:
         return "with chunked prefill off, the token budget must cover the model length"
     if layout.long_prefill_threshold > layout.max_model_len:
         return "the long-prefill threshold is above the model length"
+    if layout.token_budget < whole_item(layout):
+        return "the token budget is below an item that stays whole"
     return None
 
 
@@ -100,7 +109,7 @@ def reserved_blocks(layout: Layout, group: GroupLayout, steps: int) -> Blocks:
         return blocks_for(min(group.span - 1 + in_flight, length), group.block_size) + 1
     if group.kind == "chunked-local":
         return blocks_for(min(group.span + in_flight, length), group.block_size)
-    return blocks_for(length, group.block_size)
+    return blocks_for(group.span if group.kind == "cross" else length, group.block_size)
 
 
 def first_group_only(layout: Layout) -> Blocks:

@@ -1,0 +1,94 @@
+"""The encoder cache: which outputs the worker has, and who still needs them."""
+
+from kvspec.reference.request import Chunk, Request
+from kvspec.reference.rules import Rules
+from kvspec.spec.arithmetic import Position, Tokens
+from kvspec.spec.layout import Layout
+from kvspec.spec.media import Item, items_read
+
+
+class EncoderCache:
+    def __init__(self, layout: Layout, rules: Rules) -> None:
+        self.layout, self.rules = layout, rules
+        self.sizes: dict[str, Tokens] = {}
+        self.users: dict[str, set[tuple[str, int]]] = {}
+        """For each output, the requests that need it, each with the index of its item."""
+        self.unused: list[str] = []
+        """These stay until their room is wanted, and then go in this order."""
+        self.dropped: list[str] = []
+        self.used_once: list[str] = []
+        """What the last step encoded for cross-attention."""
+
+    def cut(self, request: Request, start: Position, count: Tokens, spent: Tokens) -> tuple[Tokens, list[int]]:
+        """How much of a chunk can have its media, and the items to encode for that. `spent` is the step's so far."""
+        encoder, end, rules = self.layout.encoder, start + count, self.rules
+        if encoder is None or count <= 0:
+            return count, []
+        if encoder.cross:
+            fits = start > 0 or spent + encoder.largest_item <= encoder.budget
+            return (count, items_read(request.items, True, start, end)) if fits else (0, [])
+        new: dict[str, int] = {}
+        for index in items_read(request.items, False, start, end + rules.media_reach(self.layout)):
+            item = request.items[index]
+            is_known = item.key in new or item.key in self.sizes
+            if encoder.whole_items and (stop := rules.keep_whole(self.layout, item, start, end, is_known)) is not None:
+                return stop - start, [*new.values()]
+            wanted = item.length + sum(request.items[each].length for each in new.values())
+            if item.key in self.sizes:
+                self._use(item, request, index)
+            elif not is_known and not (
+                spent + wanted <= encoder.budget and self._make_room(wanted, encoder.cache_size)
+            ):
+                return rules.stop_short(self.layout, item, start, end) - start, [*new.values()]
+            elif not is_known and rules.encodes(item, end):
+                new[item.key] = index
+        return end - start, [*new.values()]
+
+    def enter(self, chunk: Chunk) -> None:
+        request, is_cross = chunk.request, self.layout.encoder and self.layout.encoder.cross
+        keys = {request.items[index].key for index in chunk.items if not is_cross}
+        for index in items_read(request.items, False, chunk.start, chunk.end + self.rules.media_reach(self.layout)):
+            if (item := request.items[index]).key in keys:
+                self.sizes[item.key] = item.length
+                self._use(item, request, index)
+
+    def take_back(self, chunk: Chunk) -> bool:
+        """Forgets what a victim's chunk would have encoded. That cannot be done once another request counts on it."""
+        name = chunk.request.name
+        keys = [key for index in chunk.items if (key := chunk.request.items[index].key) in self.sizes]
+        if any(user != name for key in keys for user, _ in self.users[key]):
+            return False
+        for key in keys:
+            self._drop(key)
+        return True
+
+    def release(self, request: Request, position: Position | None = None) -> None:
+        """The request no longer needs the items that end by `position`, or any at all."""
+        for index, item in enumerate(request.items):
+            if (position is None or item.end <= position) and self.users.get(item.key):
+                uses = [each for each, other in enumerate(request.items) if other.key == item.key]
+                self.users[item.key] -= {(request.name, each) for each in self.rules.uses_ended(index, uses)}
+                self.unused += [item.key] * (not self.users[item.key])
+
+    def announce(self, chunks: list[Chunk]) -> list[str]:
+        """What the worker is to drop before it runs these chunks."""
+        dropped, self.dropped = self.rules.announced_drops(self.dropped, self.sizes) + self.used_once, []
+        if self.layout.encoder and self.layout.encoder.cross:
+            self.used_once = [chunk.request.items[index].key for chunk in chunks for index in chunk.items]
+        return dropped
+
+    def _use(self, item: Item, request: Request, index: int) -> None:
+        if item.key in self.unused:
+            self.unused.remove(item.key)
+        self.users.setdefault(item.key, set()).add((request.name, index))
+
+    def _make_room(self, wanted: Tokens, capacity: Tokens) -> bool:
+        if wanted + sum(size for key, size in self.sizes.items() if self.users[key]) > capacity:
+            return False
+        while wanted + sum(self.sizes.values()) > capacity:
+            self._drop(self.unused.pop(0))
+        return True
+
+    def _drop(self, key: str) -> None:
+        del self.sizes[key], self.users[key]
+        self.dropped.append(key)
