@@ -108,7 +108,7 @@ def _allocate(plan: Plan, chunk: Chunk, tables: Tables, kept_for_others: int = 0
     allocator.release_behind(request)
     if not plan.fit(chunk, tables, reserve + kept_for_others):
         return False
-    request.settled = chunk.start
+    request.settled = plan.rules.first_step_after_load(chunk.start, request.known)
     scheduler.outside.accept(request.name, tuple(map(tuple, tables)), chunk.loaded)
     if chunk.loaded:
         plan.rules.on_load(plan.layout, request, scheduler.outside.loads[request.name])

@@ -66,6 +66,8 @@ class Request:
     in_flight: list["Chunk"] = field(default_factory=list)
     outdated: list["Chunk"] = field(default_factory=list)
     """Steps in flight from before it was preempted. Their KV is lost, but their tokens still count."""
+    discarded: list["Chunk"] = field(default_factory=list)
+    """Steps in flight of which nothing counts."""
     drafts: list[int] = field(default_factory=list)
     """What its next step may verify."""
     is_decoding: bool = False
@@ -95,6 +97,10 @@ class Request:
     @property
     def samples_in_flight(self) -> int:
         return sum(chunk.samples for chunk in self.in_flight)
+
+    def discard_steps(self) -> None:
+        self.discarded += self.outdated + self.in_flight
+        self.in_flight, self.outdated, self.drafts = [], [], []
 
     def undrafted(self, start: Position) -> Tokens:
         """The known tokens from `start` on, or else the one that a step in flight is sampling."""

@@ -13,8 +13,11 @@ def settle(scheduler: Scheduler, sampled: list[list[int]], traffic: Traffic) -> 
     for chunk, tokens in zip(chunks, sampled, strict=True):
         request = chunk.request
         if request.name in failed and failed[request.name].synchronous:
-            _go_back(chunk, failed[request.name].good_end)
-        elif chunk in (*request.in_flight, *request.outdated) and (output := _take_in(scheduler, chunk, tokens)):
+            request.settled = min(request.settled, failed[request.name].good_end)
+            request.discard_steps()
+        if chunk in request.discarded:
+            request.discarded.remove(chunk)
+        elif output := _take_in(scheduler, chunk, tokens):
             outputs.append(output)
             if output.ending and _goes_on(scheduler, request, trimmed=len(tokens) - len(output.tokens)):
                 continuing.append(request)
@@ -52,7 +55,7 @@ def _goes_on(scheduler: Scheduler, request: Request, trimmed: int) -> bool:
     """At the end of a turn, a request leaves unless it streams and its input has not ended."""
     if request.asked.streaming:
         scheduler.rules.on_turn_end(scheduler.layout, request, trimmed)
-        request.in_flight, request.outdated, request.drafts = [], [], []
+        request.discard_steps()
     if not request.asked.streaming or request.inputs == [None]:
         scheduler.remove(request, aborted=False)
         return False
@@ -60,13 +63,6 @@ def _goes_on(scheduler: Scheduler, request: Request, trimmed: int) -> bool:
     if request.inputs and (following := request.inputs.pop(0)):
         scheduler.begin_turn(request, *following)
     return True
-
-
-def _go_back(chunk: Chunk, good_end: int) -> None:
-    """What a step has computed from a failed load is thrown away."""
-    request = chunk.request
-    if chunk in request.in_flight:
-        request.settled, request.in_flight, request.drafts = good_end, [], []
 
 
 def _has_failed(scheduler: Scheduler, request: Request, failed_loads: set[str]) -> bool:

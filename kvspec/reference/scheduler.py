@@ -42,8 +42,8 @@ class Scheduler:
         return bool(self.ended or is_polling or (self.running and self.pause != "keep") or any(queued))
 
     def can_free(self, request: Request) -> bool:
-        chunks = (chunk for chunks, _ in self.in_flight for chunk in chunks)
-        return not (self.rules.defers_frees(self.layout) and any(chunk.request is request for chunk in chunks))
+        is_in_use = request.in_flight or request.outdated or request.discarded
+        return not (is_in_use and self.rules.defers_frees(self.layout))
 
     def free(self, request: Request, aborted: bool = False) -> None:
         """Steps run in the order issued, so only a load can make it wrong to free blocks under a step in flight."""
@@ -58,7 +58,9 @@ class Scheduler:
         self.withdraw(request)
         self.free(request)
         self.encoder.release(request)
-        request.outdated = request.outdated + request.in_flight if keeps_tokens else []
+        if not keeps_tokens:
+            request.discard_steps()
+        request.outdated += request.in_flight
         request.settled, request.in_flight, request.drafts, request.load = 0, [], [], None
         request.waits_for = "input" if request.waits_for == "input" else None
         request.preemptions += 1
@@ -66,9 +68,10 @@ class Scheduler:
 
     def remove(self, request: Request, aborted: bool) -> None:
         self.withdraw(request)
+        request.has_ended = True
         if self.layout.connector != "none":
             self.allocator.release_behind(request)
-        request.has_ended, request.in_flight, request.outdated = True, [], []
+        request.discard_steps()
         self.encoder.release(request)
         self.ended.append(request.name)
         is_loading = request.waits_for == "load" and request.load is None

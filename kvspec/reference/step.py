@@ -29,7 +29,9 @@ def plan_step(scheduler: Scheduler) -> Plan:
 def _needs_no_step(scheduler: Scheduler, request: Request) -> bool:
     """The steps in flight are sure to end its turn."""
     sure = scheduler.rules.sure_outputs(request.samples_in_flight)
-    return sure > 0 and request.known - request.prompt + sure >= request.turn.max_tokens
+    return (
+        sure > 0 and not scheduler.layout.pooling and request.known - request.prompt + sure >= request.turn.max_tokens
+    )
 
 
 class _Round:
@@ -52,7 +54,7 @@ class _Round:
     def _must_wait(self, request: Request) -> bool:
         """Only async scheduling plans a step on a token that is still being sampled."""
         runs_ahead = self.scheduler.config.async_steps and self.rules.may_guess(self.plan.layout, request)
-        awaits_token = request.samples_in_flight > 0 and not runs_ahead
+        awaits_token = request.samples_in_flight > 0 and (self.plan.layout.pooling or not runs_ahead)
         return awaits_token or request.rest > 0 or _needs_no_step(self.scheduler, request)
 
     def _continue(self, request: Request) -> bool:

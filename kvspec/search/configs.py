@@ -46,6 +46,8 @@ def draw_config(random: Random, features: Features) -> Config:
         pooling="pooling" in features,
         pipeline_stages=random.randint(2, 4) if "pipeline" in features else 1,
     )
+    if config.max_adapters and drafts:
+        config = replace(config, max_running=max(1, min(config.max_running, budget // (1 + drafts))))
     config = _with_encoder(random, _with_connector(random, config, features), features)
     one = blocks_for_one_request(config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
@@ -66,7 +68,9 @@ def blocks_for_one_request(config: Config) -> Blocks:
         tokens = min(length, group.span + in_flight) if group.span else length
         return blocks_for(tokens, block) + (group.kind == "window")
 
-    return sum(map(blocks, config.groups)) + (blocks_for(config.media_size, block) if config.encoder == "cross" else 0)
+    return sum(map(blocks, config.groups)) + (
+        blocks_for(config.token_budget, block) if config.encoder == "cross" else 0
+    )
 
 
 def _with_connector(random: Random, config: Config, features: Features) -> Config:
@@ -102,7 +106,8 @@ def _draw_groups(random: Random, features: Features, unit: Tokens, length: Token
         groups.append(Group("chunked-local", unit * random.randint(1, 3)))
     if "mamba" in features:
         groups.append(Group("mamba"))
-    if not groups or not chance(random, 15 if "mamba" in features else 45):
+    needs_attention = features & {"spec-decode", "lora", "pipeline"} and groups == [Group("mamba")]
+    if not groups or needs_attention or not chance(random, 15 if "mamba" in features else 45):
         # Real hybrids often have several local layers to each full one, and so several groups of a kind.
         return (Group("full"), *groups, *(groups[:1] if chance(random, 20) else ()))
     return tuple(groups)

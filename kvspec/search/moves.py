@@ -12,8 +12,8 @@ from kvspec.spec.config import Config, Group
 from kvspec.spec.scenario import REPLY, Abort, Add, Event, Grammar, Input, Load, Scenario, Step
 
 ROOMY = Config()
-_REQUEST_FEATURES = {"streaming": False, "grammar": None}
-_DETAILS = ("stop_token", "salt", "drafting", "priority", "tied", "adapter", "media", "loads", "send_steps")
+_REQUEST_FEATURES = {"streaming": False, "grammar": None, "loads": (), "send_steps": 0}
+_DETAILS = ("stop_token", "salt", "drafting", "priority", "tied", "adapter", "media")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ def drop_features(scenario: Scenario) -> Iterator[Scenario]:
     config = scenario.config
     for detail, plain in _REQUEST_FEATURES.items():
         yield _in_all_requests(detail, plain, scenario)
+    for index, event in enumerate(scenario.events):
+        for loads in _simpler_loads(event.loads) if isinstance(event, Add) else ():
+            yield _with_field(index, "loads", loads, scenario)
     if config.max_adapters:
         yield _with_knob("max_adapters", 0, _in_all_requests("adapter", "", scenario))
     if config.block_size != ROOMY.block_size:
@@ -66,8 +69,6 @@ def drop_details(scenario: Scenario) -> Iterator[Scenario]:
                 yield _with_field(index, "prompt", ((event.prompt[0][0], event.prompt_length),), scenario)
             for entry in event.drafting:
                 yield _with_field(index, "drafting", (entry,), scenario)
-            for loads in _simpler_loads(event.loads):
-                yield _with_field(index, "loads", loads, scenario)
             if event.grammar:
                 yield _with_field(index, "grammar", Grammar(fails=event.grammar.fails), scenario)
         elif isinstance(event, Input):

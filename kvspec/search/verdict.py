@@ -13,7 +13,9 @@ from kvspec.spec.trace import Arrived, Drained, NotStarted, Outcome, Run, Schedu
 
 Verdict = Literal["holds", "violated", "inconclusive", "refused", "unsupported"]
 
-TELLING_SITUATIONS = frozenset({"preemption", "prefix-hit"})
+TELLING_SITUATIONS = frozenset(
+    {"preemption", "prefix-hit", "synchronous-load", "failed-load", "late-answer", "send", "shared-item"}
+)
 """Those that point to a different cause. Most others come and go with the sizes in a scenario."""
 
 

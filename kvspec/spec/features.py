@@ -66,6 +66,5 @@ def options_of(config: Config) -> frozenset[str]:
         "lookahead": config.lookahead > 0,
         "draft-slots": config.draft_slots > 0,
         "whole-media": config.whole_media,
-        "failing-loads": config.load_failure != "never",
     }
     return frozenset(name for name, on in switches.items() if on)

@@ -72,11 +72,7 @@ class Outside:
     def send(self, name: str, tables: BlocksByGroup) -> bool:
         """Whether the blocks of a request that has ended must be kept for a send."""
         steps = self.requests[name].send_steps if self.layout.connector in ("producer", "both") else 0
-        if (
-            not steps
-            or name in self.parked
-            or not any(block not in self.layout.reserved for table in tables for block in table)
-        ):
+        if not steps or name in self.parked or not any(tables):
             return False
         self.due["send", name] = steps
         self.traffic.sends[name] = tables

@@ -40,16 +40,18 @@ def blocks_to_go(layout: Layout, group: GroupLayout, request: Request, columns: 
     if group.kind == "mamba":
         return max(0, blocks_for(request.known + ahead, group.block_size) + layout.drafts - columns)
     whole = blocks_for(group.span if group.kind == "cross" else request.known + ahead, group.block_size)
-    cap = whole if group.kind == "full" else reserved_blocks(layout, group, layout.steps_in_flight)
+    cap = whole if group.kind in ("full", "cross") else reserved_blocks(layout, group, layout.steps_in_flight)
     return max(0, min(whole, cap) - columns)
 
 
 def as_if_drafts_were_accepted(layout: Layout, group: GroupLayout, request: Request) -> Position:
     """Blocks are released by a position that counts the steps in flight. Only Mamba allows for rejected drafts."""
-    return max(0, request.position - (layout.drafts if group.kind == "mamba" else 0))
+    position = request.known if request.has_ended else request.position
+    return max(0, position - (layout.drafts if group.kind == "mamba" else 0))
 
 
 def settled_with_a_state_to_resume(layout: Layout, group: GroupLayout, request: Request) -> Position:
     """Blocks are released by the settled position, but the Mamba state at the output's last block edge is kept."""
     column = last_decoded_state(group, request) if group.kind == "mamba" and layout.prefix_cache else None
-    return request.settled if column is None else (column + 1) * group.block_size
+    settled = max(0, request.settled - sum(chunk.count for chunk in request.discarded))
+    return settled if column is None else (column + 1) * group.block_size

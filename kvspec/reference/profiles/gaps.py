@@ -54,6 +54,13 @@ def no_grammar_in_a_pipeline(layout: Layout, request: Add) -> None:
     _gap(request.grammar and layout.pipeline_stages > 1, "a grammar in a pipeline")
 
 
+def nor_a_full_pooling_prompt(layout: Layout, request: Add) -> None:
+    """In a pipeline, neither a grammar nor a pooling prompt of the model's length is followed."""
+    no_grammar_in_a_pipeline(layout, request)
+    is_full = request.prompt_length == layout.max_model_len
+    _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
+
+
 def no_synchronous_state(layout: Layout, is_asynchronous: bool) -> bool:
     """Every load is taken. A synchronous one of a cached Mamba state is not followed."""
     _gap(layout.caches_states and not is_asynchronous, "a synchronous load of a cached Mamba state")

@@ -13,17 +13,21 @@ def uses_eagle(layout: Layout) -> bool:
     return layout.drafter == "eagle"
 
 
+def _no_threshold_across(layout: Layout) -> Layout:
+    return replace(layout, long_prefill_threshold=0) if layout.encoder and layout.encoder.cross else layout
+
+
 def one_group_for_eagle_with_chunks(config: Config, layout: Layout) -> Layout:
     """Under EAGLE, a hybrid model with chunked-local layers keeps all of them as one full-attention group.
 
     Only full attention is zeroed.
     """
     groups = (replace(group, needs_zeroing=group.needs_zeroing and group.kind == "full") for group in layout.groups)
-    layout = replace(layout, groups=tuple(groups))
+    layout = _no_threshold_across(replace(layout, groups=tuple(groups)))
     kinds = {group.kind for group in layout.groups}
     if not uses_eagle(layout) or "chunked-local" not in kinds or len(kinds) == 1:
         return layout
-    if "full" not in kinds or "mamba" in kinds:
+    if "full" not in kinds or "mamba" in kinds or layout.connector != "none":
         raise Refused("the layers cannot be kept as one group")
     group = GroupLayout("full", layout.block_size, has_drafter=True)
     return replace(layout, groups=(group,), pool_blocks=config.pool_override or memory(config, (group,)))
@@ -42,6 +46,7 @@ def states_split_prompts(config: Config, layout: Layout) -> Layout:
     """
     watermark = int(config.watermark_percent / 100 * layout.pool_blocks)
     layout = replace(layout, steps_in_flight=config.pipeline_stages + config.async_steps, watermark=watermark)
+    layout = _no_threshold_across(layout)
     if not layout.caches_states:
         return layout
     groups = tuple(replace(group, release_lag=int(group.kind == "mamba")) for group in layout.groups)
@@ -68,10 +73,18 @@ def common_limits(layout: Layout) -> str | None:
         return "the long-prefill threshold is above the model length"
     if layout.token_budget < whole_item(layout):
         return "the token budget is below an item that stays whole"
+    if whole_item(layout) and layout.caches_states:
+        return "Mamba alignment must be free to split media"
+    if layout.max_adapters and layout.drafts and layout.token_budget < layout.max_running * (1 + layout.drafts):
+        return "with adapters, the token budget must cover the drafts of all running requests"
+    if (layout.max_adapters or layout.pipeline_stages > 1) and all(group.kind == "mamba" for group in layout.groups):
+        return "a model with only Mamba layers takes neither adapters nor a pipeline"
     return None
 
 
 def _older_limits(layout: Layout) -> str | None:
+    if uses_eagle(layout) and layout.pipeline_stages > 1:
+        return "EAGLE does not run in a pipeline"
     if layout.drafter == "ngram" and layout.steps_in_flight > 1:
         return "async scheduling needs a drafter that runs a model"
     if layout.caches_states and (layout.whole_prompts or 0 < layout.long_prefill_threshold < layout.block_size):
@@ -109,7 +122,7 @@ def reserved_blocks(layout: Layout, group: GroupLayout, steps: int) -> Blocks:
         return blocks_for(min(group.span - 1 + in_flight, length), group.block_size) + 1
     if group.kind == "chunked-local":
         return blocks_for(min(group.span + in_flight, length), group.block_size)
-    return blocks_for(group.span if group.kind == "cross" else length, group.block_size)
+    return blocks_for(layout.token_budget if group.kind == "cross" else length, group.block_size)
 
 
 def first_group_only(layout: Layout) -> Blocks:
