@@ -13,12 +13,14 @@ from kvspec.engines.ascend.schedulers import BALANCE, DYNAMIC_BATCH, NEEDS, PREF
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
 from kvspec.engines.stubs import stub
-from kvspec.engines.vllm import adapter, hooks
+from kvspec.engines.vllm import adapter, front_end, hooks
+from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.spec.trace import Trace
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
-from kvspec.spec.errors import KvspecError
+from kvspec.spec.errors import KvspecError, Unsupported
 
-_stock_watermark = hooks.watermark
+_stock_watermark, _stock_reset = hooks.watermark, front_end.reset_prefix_cache
 
 
 class Adapter(adapter.Adapter):
@@ -31,6 +33,7 @@ class Adapter(adapter.Adapter):
         if self.picked:
             self._require(self.picked, names)
         hooks.watermark, hooks.returns_victims = _watermark, _returns_victims
+        front_end.reset_prefix_cache = _reset_prefix_cache
         super().__init__(replace(engine, scheduler="") if self.picked else engine)
         self.description = f"vllm-ascend {_version(engine)} on {self.description}"
         chosen = {self._class_for(config) for config in _ONE_OF_EACH}
@@ -45,6 +48,12 @@ class Adapter(adapter.Adapter):
             *(f"what {name} is for: {NEEDS[name]}" for name in NEEDS if name in chosen),
             f"vllm-ascend's platform class, its rules on configs, and its other patches: {', '.join(left_out)}",
         ]
+
+    def start(self, config: Config, trace: Trace) -> VllmInstance:
+        instance = super().start(config, trace)
+        if all(getattr(instance.core.scheduler, name, False) for name in ("is_kv_producer", "is_hybrid_model")):
+            raise Unsupported("by design, this producer leaves the last token of a hybrid model's prompt to the consumer")
+        return instance
 
     def configure(self, config: Config, settings: Any) -> EngineName:
         if not (name := self._class_for(config)):
@@ -89,3 +98,13 @@ def _watermark(core: Any) -> tuple[Blocks, bool]:
 def _returns_victims(core: Any) -> bool:
     transfer = core.vllm_config.kv_transfer_config
     return _is_a(core, RECOMPUTE) and transfer is not None and not transfer.is_kv_producer
+
+
+def _reset_prefix_cache(core: Any, preempt: bool) -> bool:
+    try:
+        return _stock_reset(core, preempt)
+    except RuntimeError as error:
+        # This is how a producer declines, as it never preempts.
+        if "preemption is disabled" not in str(error):
+            raise
+        return False
