@@ -29,6 +29,8 @@ class Memory:
 
         So a hit on a block that is computed in the same step is legal for attention, and not for Mamba.
         """
+        for source, target in step.traffic.stores:
+            self.shadow.copy(source, target)
         for block in step.zeroed:
             self.shadow.wipe(block)
         for source, target in step.copies:
@@ -68,7 +70,10 @@ class Memory:
             self.shadow.wipe(block)
             if group.kind == "mamba":
                 self.clean.discard(block)
-            if end <= good_end:
+            if end <= good_end and load.sources is not None:
+                self.shadow.copy(load.sources.get(block, block), block)
+                self.clean.update([block] * (group.kind != "mamba"))
+            elif end <= good_end:
                 marks = account.text.marks[end if group.kind == "mamba" else first + 1 : end + 1]
                 self.shadow.write(block, _tag(account, index), 0, [*marks])
                 self.clean.update([block] * (group.kind != "mamba"))

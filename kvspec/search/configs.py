@@ -53,6 +53,9 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     if config.max_adapters and drafts:
         config = replace(config, max_running=max(1, min(config.max_running, budget // (1 + drafts))))
     config = _with_encoder(random, _with_connector(random, config, features), features)
+    config = replace(
+        config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in ("connector", "load_failure")}
+    )
     one = blocks_for_one_request(config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
     pool = one + random.choice(spare)

@@ -80,6 +80,8 @@ class Loading:
     """It fails from here on."""
     synchronous: bool
     tables: BlocksByGroup
+    sources: dict[BlockId, BlockId] | None = None
+    """For each block, the stored one that it is filled from. With None, the right KV is taken to arrive."""
 
     @property
     def fails(self) -> bool:
@@ -98,6 +100,8 @@ class Traffic:
     unanswered: list[str] = field(default_factory=list)
     """The requests for which the connector did not know yet what it has."""
     compiled: list[str] = field(default_factory=list)
+    stores: list[tuple[BlockId, BlockId]] = field(default_factory=list)
+    """Blocks whose copy to a store ends before the step. A store numbers its own blocks below zero."""
     is_busy: bool = False
     """A transfer, an answer or a grammar was still due when the step was planned."""
 

@@ -15,10 +15,10 @@ from kvspec.engines.plugins import explained
 from kvspec.engines.stubs import stub
 from kvspec.engines.vllm import adapter, front_end, hooks
 from kvspec.engines.vllm.instance import VllmInstance
-from kvspec.spec.trace import Trace
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Unsupported
+from kvspec.spec.trace import Trace
 
 _stock_watermark, _stock_reset = hooks.watermark, front_end.reset_prefix_cache
 
@@ -52,7 +52,9 @@ class Adapter(adapter.Adapter):
     def start(self, config: Config, trace: Trace) -> VllmInstance:
         instance = super().start(config, trace)
         if all(getattr(instance.core.scheduler, name, False) for name in ("is_kv_producer", "is_hybrid_model")):
-            raise Unsupported("by design, this producer leaves the last token of a hybrid model's prompt to the consumer")
+            raise Unsupported(
+                "by design, this producer leaves the last token of a hybrid model's prompt to the consumer"
+            )
         return instance
 
     def configure(self, config: Config, settings: Any) -> EngineName:
