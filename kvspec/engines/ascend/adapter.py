@@ -38,7 +38,7 @@ class Adapter(adapter.Adapter):
         self.description = f"vllm-ascend {_version(engine)} on {self.description}"
         chosen = {self._class_for(config) for config in _ONE_OF_EACH}
         if chosen == {PREFILL_FIRST}:
-            self.sizes = {"chunked_prefill": [False]}
+            self.sizes = {**self.sizes, "chunked_prefill": [False]}
         self.not_checked += [
             *(
                 f"{name}: {NEEDS.get(name, 'it is off by default')}; scheduler={name} runs it"

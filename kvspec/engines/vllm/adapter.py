@@ -18,7 +18,7 @@ import vllm
 
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
-from kvspec.engines.vllm import connector, front_end, grammars, hooks, media
+from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
@@ -28,7 +28,7 @@ from kvspec.spec.player import crash_of
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
-_HOOK_MODULES = (hooks, front_end, connector, media, grammars)
+_HOOK_MODULES = (hooks, front_end, connector, real_connector, media, grammars)
 
 
 class Adapter:
@@ -43,6 +43,12 @@ class Adapter:
             _override_hooks(engine.adapter)
         if engine.scheduler:
             _require_class("scheduler", engine.scheduler)
+        if "." in engine.connector:
+            _require_class("connector", engine.connector)
+        if engine.connector:
+            self.sizes = {"connector": ["both"], "load_failure": ["never"]}
+            self.description += f" with {engine.connector}"
+            self.not_checked.append(f"the worker half of {engine.connector}, and loads that fail")
         self.parser = hooks.argument_parser()
         self.offered = {*self.parser._option_string_actions, *hooks.inner_settings()}
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Container
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm.models import model_folder, tokenizer_folder
+from kvspec.engines.vllm.models import BYTES_PER_TOKEN, LAYERS_PER_GROUP, model_folder, tokenizer_folder
 from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import Unsupported
 
@@ -31,6 +31,7 @@ FLAG_NAMES = {
     "pipeline_stages": "--pipeline-parallel-size",
 }
 SCRIPTED_CONNECTOR = "kvspec.engines.vllm.connector.ScriptedConnector"
+_TRANSFER = "--kv-transfer-config"
 
 
 def command_line(config: Config, engine: EngineName, offered: Container[str]) -> list[str]:
@@ -56,12 +57,13 @@ def command_line(config: Config, engine: EngineName, offered: Container[str]) ->
     if config.drafts:
         flags["--speculative-config"] = json.dumps(_speculation(config))
     if config.connector != "none":
-        flags |= _transfer(config, offered)
+        flags |= _transfer(config, engine, offered)
     flags |= _serving(config)
     # A short name is a plugin's, which switches the class on in its own way.
     if "." in engine.scheduler:
         flags["--scheduler-cls"] = engine.scheduler
-    flags |= engine.plugin.engine_args | config.engine_args
+    flags |= {flag: value for flag, value in engine.plugin.engine_args.items() if flag != _TRANSFER}
+    flags |= config.engine_args
     if lacking := [flag for flag in flags if flag not in offered]:
         raise Unsupported(f"this vLLM has no {lacking[0]}")
     return [f"{flag}={value}" if value else flag for flag, value in flags.items()]
@@ -82,15 +84,26 @@ def _serving(config: Config) -> dict[str, str]:
     return flags
 
 
-def _transfer(config: Config, offered: Container[str]) -> dict[str, str]:
-    module, _, name = SCRIPTED_CONNECTOR.rpartition(".")
-    settings = {"kv_connector": name, "kv_connector_module_path": module, "kv_role": f"kv_{config.connector}"}
+def _transfer(config: Config, engine: EngineName, offered: Container[str]) -> dict[str, str]:
+    module, _, name = (engine.connector or SCRIPTED_CONNECTOR).rpartition(".")
+    settings: dict[str, object] = {
+        "kv_connector": name,
+        "kv_connector_module_path": module or None,
+        "kv_role": f"kv_{config.connector}",
+    }
+    if engine.connector and (config.load_failure != "never" or config.pooling or config.encoder == "cross"):
+        raise Unsupported("a real connector is driven only with loads that succeed, on a decoder that samples")
+    if name == "OffloadingConnector":
+        # As large as the pool, so that the store has to evict too.
+        size = config.pool * config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
+        settings["kv_connector_extra_config"] = {"cpu_bytes_to_use": size, "num_cpu_blocks": config.pool}
+    settings |= json.loads(engine.plugin.engine_args.get(_TRANSFER, "{}"))
     # Before there was a choice, vLLM recomputed.
     if config.load_failure != "never" and FLAG_NAMES["load_failure"] in offered:
         settings["kv_load_failure_policy"] = config.load_failure
     elif config.load_failure == "fail":
         raise Unsupported(f"this vLLM has no {FLAG_NAMES['load_failure']}")
-    flags = {"--kv-transfer-config": json.dumps(settings)}
+    flags = {_TRANSFER: json.dumps(settings)}
     # Some releases put all layers in one group when there is a connector, unless told otherwise.
     keep_groups = "--no-disable-hybrid-kv-cache-manager"
     if len(set(config.groups)) > 1 and keep_groups in offered and "--kv-transfer-config.groups" in offered:

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import connector, front_end, grammars, hooks, media
+from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
 from kvspec.engines.vllm.executor import Executor, Tokens
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
@@ -44,7 +44,9 @@ class VllmInstance:
         self.refused: list[str] = []
         self.unsettled = 0
         hooks.watch_refusals(self.core, self.refused.append)
-        if config.connector != "none":
+        if config.connector != "none" and engine.connector:
+            self.outside = real_connector.Watched(self.layout, self.core.scheduler.connector)
+        elif config.connector != "none":
             connector.attach_connector(self.core, self.outside)
 
     def add(self, request: Add, time: int) -> None:
@@ -74,6 +76,8 @@ class VllmInstance:
         front_end.set_pause(self.core, mode)
 
     def reset(self, preempt: bool) -> WasReset:
+        if isinstance(self.outside, real_connector.Watched):
+            raise Unsupported("a reset of a real connector's store is not driven")
         done = front_end.reset_prefix_cache(self.core, preempt)
         victims = self._stopped()
         self.reset_victims |= victims
@@ -107,10 +111,14 @@ class VllmInstance:
             hooks.report_pooled(output, list(map(self.runner.is_caught_up, output.req_ids)))
         if self.layout.connector != "none":
             connector.report_transfers(output, self.traffic, self.layout)
+        if isinstance(self.outside, real_connector.Watched) and self.outside.ended_jobs:
+            real_connector.report_jobs(output, self.outside.ended_jobs)
 
     def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""
         results = self.runner.run(step)
+        if isinstance(self.outside, real_connector.Watched):
+            self.outside.take_orders(step)
         self.traffic = self.outside.step()
         for name in self.traffic.compiled:
             self.compiler.finish(name)

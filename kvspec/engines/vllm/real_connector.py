@@ -1,0 +1,131 @@
+"""Watches the scheduler's half of a real KV connector, and plays its worker half. Each public function is a hook."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from kvspec.spec.arithmetic import BlockId, Position
+from kvspec.spec.layout import Layout
+from kvspec.spec.outside import Outside
+from kvspec.spec.scenario import MAX_DELAY
+from kvspec.spec.trace import BlocksByGroup, Loading, Traffic
+
+
+class Job(NamedTuple):
+    """A transfer that the connector orders by number, besides what vLLM's interface shows."""
+
+    number: int
+    request: str
+    stored: dict[BlockId, BlockId]
+    """For each block of the pool, its place in the store. Empty if they do not pair up."""
+    is_load: bool
+
+
+def ordered_jobs(step: Any) -> list[Job]:
+    """Those of OffloadingConnector. Other connectors are told of ended transfers by request alone."""
+    orders = step.kv_connector_metadata
+    loads, stores = getattr(orders, "load_jobs", {}), getattr(orders, "store_jobs", {})
+    return [
+        *(Job(number, job.req_id, _paired(job.dst_spec, job.src_spec), True) for number, job in loads.items()),
+        *(Job(number, job.req_id, _paired(job.src_spec, job.dst_spec), False) for number, job in stores.items()),
+    ]
+
+
+def awaited_jobs(step: Any) -> set[int]:
+    """The jobs that the worker must see to their end before it runs this step."""
+    return set(getattr(step.kv_connector_metadata, "jobs_to_flush", None) or ())
+
+
+def report_jobs(output: Any, ended: list[int]) -> None:
+    common = import_module("vllm.distributed.kv_transfer.kv_connector.v1.offloading.common")
+    output.kv_connector_output.kv_connector_worker_meta = common.OffloadingWorkerMetadata(dict.fromkeys(ended, 1))
+
+
+def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
+    blocks, places = list(pool.block_ids), list(getattr(store, "block_ids", ()))
+    if len(blocks) != len(places):
+        return {}
+    return {int(block): -1 - int(place) for block, place in zip(blocks, places, strict=True)}
+
+
+class Watched(Outside):
+    """The connector decides what is loaded and sent. A request's script only says how long that takes."""
+
+    def __init__(self, layout: Layout, connector: Any) -> None:
+        super().__init__(layout)
+        self.answers: dict[str, tuple[Position, bool]] = {}
+        self.load_jobs: dict[str, int] = {}
+        self.store_jobs: dict[int, tuple[Job, int]] = {}
+        """Each with the steps that it has left."""
+        self.ended_jobs: list[int] = []
+        self.steps_without_cause = 0
+        _watch(connector, "get_num_new_matched_tokens", self._on_answer)
+        _watch(connector, "update_state_after_alloc", self._on_blocks)
+        _watch(connector, "request_finished", lambda answer, request, blocks: self._on_end(answer, request, [blocks]))
+        _watch(connector, "request_finished_all_groups", self._on_end)
+
+    def take_orders(self, step: Any) -> None:
+        """Call it before `step`. A store begins after the step that orders it."""
+        jobs, awaited = ordered_jobs(step), awaited_jobs(step)
+        for job in jobs:
+            if job.is_load:
+                self._on_load_job(job)
+            else:
+                self.store_jobs[job.number] = job, 1 + (self.requests[job.request].send_steps or 1)
+        self.ended_jobs = [number for number, (_, left) in self.store_jobs.items() if left == 1 or number in awaited]
+        self.traffic.stores = [
+            pair for number in self.ended_jobs for pair in self.store_jobs.pop(number)[0].stored.items()
+        ]
+        self.store_jobs = {number: (job, left - 1) for number, (job, left) in self.store_jobs.items()}
+
+    def step(self) -> Traffic:
+        is_under_way = bool(self.due or self.store_jobs or self.ended_jobs)
+        traffic = super().step()
+        self.ended_jobs += [
+            self.load_jobs.pop(load.request) for load in traffic.loaded if load.request in self.load_jobs
+        ]
+        # A connector that puts off its answer for ever must not excuse the engine for ever.
+        self.steps_without_cause = 0 if is_under_way or not traffic.unanswered else self.steps_without_cause + 1
+        traffic.is_busy = is_under_way or 0 < self.steps_without_cause <= MAX_DELAY
+        return traffic
+
+    def _on_answer(self, answer: tuple[int | None, bool], request: Any, local: Position) -> None:
+        if answer[0] is None:
+            self.traffic.unanswered.append(request.request_id)
+        else:
+            self.answers[request.request_id] = local, answer[1]
+
+    def _on_blocks(self, _: None, request: Any, blocks: Any, tokens: int) -> None:
+        name = request.request_id
+        if tokens and name in self.answers:
+            start, is_asynchronous = self.answers.pop(name)
+            end, scripts = start + tokens, self.requests[name].loads
+            self.loads[name] = Loading(name, start, end, end, not is_asynchronous, _tables(blocks.get_block_ids()))
+            self.traffic.loads.append(self.loads[name])
+            self.due["load", name] = 1 + is_asynchronous * max([1, *(script.steps for script in scripts[:1])])
+
+    def _on_load_job(self, job: Job) -> None:
+        self.load_jobs[job.request] = job.number
+        self.loads[job.request].sources = job.stored or None
+
+    def _on_end(self, answer: tuple[bool, Any], request: Any, blocks: Any) -> None:
+        if answer[0]:
+            self.due["send", request.request_id] = self.requests[request.request_id].send_steps or 1
+            self.traffic.sends[request.request_id] = _tables(blocks)
+
+
+def _tables(blocks: Any) -> BlocksByGroup:
+    return tuple(map(tuple, blocks))
+
+
+def _watch(connector: Any, name: str, on_return: Callable[..., None]) -> None:
+    if not hasattr(connector, name):
+        return
+    method = getattr(connector, name)
+
+    def watched(*args: Any) -> Any:
+        answer = method(*args)
+        on_return(answer, *args)
+        return answer
+
+    setattr(connector, name, watched)
