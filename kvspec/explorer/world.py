@@ -1,9 +1,9 @@
 """One state of a model: the reference, its clients, and the contract's monitors with their shadow memory."""
 
 from kvspec.contract.judge import Judge
+from kvspec.explorer.canonical import Canonical
 from kvspec.reference.engine import Reference, ReferenceInstance
 from kvspec.reference.pool import NULL_BLOCK
-from kvspec.reference.request import Request
 from kvspec.reference.rules import Rules
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Violation
@@ -44,66 +44,12 @@ class World:
         for block in pool.free_blocks():
             if block not in pool.keys:
                 memory.shadow.wipe(block)
-        memory.writers = {}
+                memory.clean.discard(block)
+        memory.writers, memory.touched = {}, set()
         for account in self.judge.books.pending.values():
             held = {block for blocks in account.held for block in blocks}
             tables = account.tables if account.running else []
             account.tables = [[block if block in held else NULL_BLOCK for block in table] for table in tables]
 
     def canonical(self) -> object:
-        """All that decides the future, with requests numbered in order of arrival and blocks in order of use."""
-        scheduler, books = self.engine.scheduler, self.judge.books
-        pool, shadow = scheduler.pool, self.judge.memory.shadow.blocks
-        live = [self.engine.requests[name] for name in books.pending]
-        number = {request.name: index for index, request in enumerate(live)}
-        used = [block for request in live for table in request.tables for block in table]
-        blocks = dict.fromkeys([NULL_BLOCK, *used, *sorted(pool.references), *pool.free_blocks()])
-        rename = {block: index for index, block in enumerate(blocks)}
-        instants = sorted({request.rank.arrival for request in live} | {self.player.clock})
-        return (
-            len(self.player.seen),
-            len(instants) if scheduler.config.priority else 0,
-            [self._request(request, rename, instants) for request in live],
-            [number[request.name] for request in scheduler.running],
-            [number[request.name] for request in scheduler.queue.in_order()],
-            [
-                [(number.get(work.request), work.drafts, work.accepted) for work in step.work]
-                for step in books.in_flight
-            ],
-            [(pool.references.get(block), pool.keys.get(block), shadow.get(block)) for block in blocks],
-            [[rename[block] for block in free] for free in (pool.spare, pool.warm)],
-            sorted([rename[block] for block in copies] for copies in pool.cached.values() if len(copies) > 1),
-            scheduler.cache.turns,
-            bool(scheduler.ended),
-            any(
-                each.ended and each.worker_remembers and each.name not in scheduler.ended
-                for each in books.accounts.values()
-            ),
-            books.empty_steps,
-        )
-
-    def _request(self, request: Request, rename: dict[int, int], instants: list[int]) -> object:
-        name, account = request.name, self.judge.books.accounts[request.name]
-        priority = self.engine.scheduler.config.priority
-        common = (
-            [value for field, value in vars(request.asked).items() if field not in ("request", "tied")],
-            instants.index(request.rank.arrival) if priority else 0,
-            len(request.text),
-            account.known,
-            account.delivered,
-            account.admissions > 0,
-            account.running,
-            [chunk.samples for chunk in request.outdated],
-        )
-        if not request.tables:
-            return common
-        sequence = self.engine.sequences[name]
-        return (
-            common,
-            [[rename[block] for block in table] for table in (*request.tables, *account.tables, *account.held)],
-            [(chunk.count, chunk.drafts, chunk.samples) for chunk in request.in_flight],
-            (request.settled, request.drafts, account.computed),
-            (request.is_decoding, vars(request.reuse)),
-            (sequence.computed, len(sequence.text), sequence.guesses, sequence.rounds % len(sequence.script)),
-            [self.judge.memory.state_columns.get((name, index)) for index in range(len(request.tables))],
-        )
+        return Canonical(self.engine, self.judge).state(len(self.player.seen), self.player.clock)

@@ -12,13 +12,13 @@ from kvspec.files.validation import read_file, require_known_format
 from kvspec.spec.config import Config
 from kvspec.spec.model import Model, Workload
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    format: Literal[1]
+    format: Literal[1, 2]
     description: str = ""
     config: Config
     workload: Workload

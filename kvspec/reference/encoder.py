@@ -1,5 +1,6 @@
 """The encoder cache: which outputs the worker has, and who still needs them."""
 
+from kvspec.reference.media import fits_encoder
 from kvspec.reference.request import Chunk, Request
 from kvspec.reference.rules import Rules
 from kvspec.spec.arithmetic import Position, Tokens
@@ -25,7 +26,7 @@ class EncoderCache:
         if encoder is None or count <= 0:
             return count, []
         if encoder.cross:
-            fits = start > 0 or spent + encoder.largest_item <= encoder.budget
+            fits = start > 0 or fits_encoder(encoder, encoder.largest_item, spent, 0)
             return (count, items_read(request.items, True, start, end)) if fits else (0, [])
         new: dict[str, int] = {}
         for index in items_read(request.items, False, start, end + rules.media_reach(self.layout)):
@@ -36,12 +37,12 @@ class EncoderCache:
             wanted = item.length + sum(request.items[each].length for each in new.values())
             if item.key in self.sizes:
                 self._use(item, request, index)
-            elif not is_known and not (
-                spent + wanted <= encoder.budget and self._make_room(wanted, encoder.cache_size)
-            ):
-                return rules.stop_short(self.layout, item, start, end) - start, [*new.values()]
-            elif not is_known and rules.encodes(item, end):
-                new[item.key] = index
+            elif item.key not in new:
+                if not fits_encoder(encoder, wanted, spent, self._in_use()):
+                    return rules.stop_short(self.layout, item, start, end) - start, [*new.values()]
+                while wanted + sum(self.sizes.values()) > encoder.cache_size:
+                    self._drop(self.unused.pop(0))
+                new |= {item.key: index} if rules.encodes(item, end) else {}
         return end - start, [*new.values()]
 
     def enter(self, chunk: Chunk) -> None:
@@ -82,12 +83,8 @@ class EncoderCache:
             self.unused.remove(item.key)
         self.users.setdefault(item.key, set()).add((request.name, index))
 
-    def _make_room(self, wanted: Tokens, capacity: Tokens) -> bool:
-        if wanted + sum(size for key, size in self.sizes.items() if self.users[key]) > capacity:
-            return False
-        while wanted + sum(self.sizes.values()) > capacity:
-            self._drop(self.unused.pop(0))
-        return True
+    def _in_use(self) -> Tokens:
+        return sum(size for key, size in self.sizes.items() if self.users[key])
 
     def _drop(self, key: str) -> None:
         del self.sizes[key], self.users[key]

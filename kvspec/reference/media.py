@@ -3,8 +3,18 @@
 from collections.abc import Container
 
 from kvspec.spec.arithmetic import Position, Tokens
-from kvspec.spec.layout import Layout
+from kvspec.spec.layout import EncoderLayout, Layout
 from kvspec.spec.media import Item
+
+
+def encoder_room(token_budget: Tokens, largest_item: Tokens) -> Tokens:
+    """The encoder's budget and its cache are each a step's tokens, or the largest item if that is more."""
+    return max(token_budget, largest_item)
+
+
+def fits_encoder(encoder: EncoderLayout, wanted: Tokens, spent: Tokens, in_use: Tokens) -> bool:
+    """`spent` is the step's encoding so far, and `in_use` the cached output that some request still needs."""
+    return spent + wanted <= encoder.budget and in_use + wanted <= encoder.cache_size
 
 
 def stretch(count: Tokens, rest_of_item: Tokens, budget: Tokens) -> Tokens:

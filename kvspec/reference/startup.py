@@ -1,5 +1,6 @@
 """What the reference makes of a config."""
 
+from kvspec.reference.media import encoder_room
 from kvspec.reference.pool import NULL_BLOCK
 from kvspec.reference.rules import Rules
 from kvspec.spec.config import Config
@@ -67,6 +68,5 @@ def layout_of(config: Config) -> Layout:
 
 
 def _encoder(config: Config) -> EncoderLayout:
-    """Its budget and its cache are each a step's tokens, or the largest item if that is more."""
-    room, cross = max(config.token_budget, config.media_size), config.encoder == "cross"
+    room, cross = encoder_room(config.token_budget, config.media_size), config.encoder == "cross"
     return EncoderLayout(cross, config.media_size, room, room, config.whole_media, keeps_outputs=not cross)

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
+import torch
 from vllm.config import ModelConfig
 from vllm.multimodal import MULTIMODAL_REGISTRY, inputs
 from vllm.v1.core import encoder_cache_manager as caches
@@ -75,7 +76,7 @@ def media_fields(items: list[Item]) -> dict[str, Any]:
         ]
         return {"mm_features": features}
     hashes = [item.content for item in items]
-    data = [inputs.MultiModalKwargs({}) for _ in items]
+    data = [inputs.MultiModalKwargs({"pixel_values": torch.zeros(1)}) for _ in items]
     return {"mm_inputs": data, "mm_kwargs": data, "mm_hashes": hashes, "mm_placeholders": places}
 
 

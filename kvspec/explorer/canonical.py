@@ -1,0 +1,134 @@
+"""All that decides a world's future, with requests numbered in order of arrival and blocks in order of use."""
+
+from collections.abc import Iterable
+
+from kvspec.contract.judge import Judge
+from kvspec.reference.engine import ReferenceInstance
+from kvspec.reference.pool import NULL_BLOCK
+from kvspec.reference.request import Request
+from kvspec.spec.arithmetic import BlockId
+from kvspec.spec.trace import Loading
+
+
+class Canonical:
+    def __init__(self, engine: ReferenceInstance, judge: Judge) -> None:
+        self.engine, self.scheduler, self.judge, self.books = engine, engine.scheduler, judge, judge.books
+        self.live = [engine.requests[name] for name in self.books.pending]
+        self.lingering = [request for request, _ in self.scheduler.lingering.values()]
+        self.number = {request.name: index for index, request in enumerate(self.live + self.lingering)}
+        pool = self.scheduler.pool
+        used = [block for request in self.live + self.lingering for table in request.tables for block in table]
+        blocks = dict.fromkeys([NULL_BLOCK, *used, *sorted(pool.references), *pool.free_blocks()])
+        self.rename = {block: index for index, block in enumerate(blocks)}
+
+    def state(self, arrived: int, clock: int) -> object:
+        scheduler, books = self.scheduler, self.books
+        instants = sorted({request.rank.arrival for request in self.live} | {clock})
+        return (
+            arrived,
+            len(instants) if scheduler.config.priority else 0,
+            [self._request(request, instants) for request in self.live],
+            [self.number[request.name] for request in scheduler.running],
+            [(self.number[request.name], request in scheduler.queue.aside) for request in scheduler.queue.in_order()],
+            [
+                [(self.number.get(work.request), work.drafts, work.accepted) for work in step.work]
+                for step in books.in_flight
+            ],
+            self._pool(),
+            self._transfers() if scheduler.layout.connector != "none" else None,
+            bool(scheduler.ended),
+            any(
+                each.ended and each.worker_remembers and each.name not in scheduler.ended
+                for each in books.accounts.values()
+            ),
+            (books.empty_steps, self.engine.is_resting),
+        )
+
+    def _blocks(self, tables: Iterable[Iterable[BlockId]]) -> object:
+        return [[self.rename[block] for block in table] for table in tables]
+
+    def _pool(self) -> object:
+        pool, memory = self.scheduler.pool, self.judge.memory
+        return (
+            [
+                (
+                    pool.references.get(block),
+                    pool.keys.get(block),
+                    memory.shadow.blocks.get(block),
+                    block in memory.clean,
+                )
+                for block in self.rename
+            ],
+            self._blocks((pool.spare, pool.warm)),
+            sorted([self.rename[block] for block in copies] for copies in pool.cached.values() if len(copies) > 1),
+            self.scheduler.cache.turns,
+        )
+
+    def _request(self, request: Request, instants: list[int]) -> object:
+        name, account = request.name, self.books.accounts[request.name]
+        common = (
+            [value for field, value in vars(request.asked).items() if field not in ("request", "tied")],
+            instants.index(request.rank.arrival) if self.scheduler.config.priority else 0,
+            (
+                len(request.text),
+                account.known,
+                account.delivered,
+                account.admissions > 0,
+                account.running,
+                request.rest,
+            ),
+            [[chunk.samples for chunk in chunks] for chunks in (request.outdated, request.discarded)],
+        )
+        if not request.tables:
+            return common
+        holdings = (
+            self._blocks((*request.tables, *account.tables, *account.held)),
+            request.settled,
+            vars(request.reuse),
+        )
+        if not request.is_running:
+            return common, holdings
+        sequence = self.engine.sequences[name]
+        return (
+            common,
+            holdings,
+            [(chunk.count, chunk.drafts, chunk.samples) for chunk in request.in_flight],
+            (request.drafts, account.computed, account.may_rewind, request.is_decoding),
+            (sequence.computed, len(sequence.text), sequence.guesses, sequence.rounds % len(sequence.script)),
+            [self.judge.memory.state_columns.get((name, index)) for index in range(len(request.tables))],
+        )
+
+    def _transfers(self) -> object:
+        scheduler, books, monitor = self.scheduler, self.books, self.judge.transfers
+        loaders = sorted((each for each in books.pending.values() if each.detours), key=lambda each: each.load_number)
+        return (
+            list(map(self._transfer, self.live + self.lingering)),
+            [self._blocks(request.tables) for request in self.lingering],
+            [self.number[account.name] for account in loaders],
+            [
+                (
+                    list(map(self._load, step.traffic.loaded)),
+                    list(map(self.number.get, step.traffic.sent)),
+                    step.traffic.is_busy,
+                )
+                for step in books.in_flight
+            ],
+            self._blocks(blocks for _, blocks in scheduler.in_flight),
+            [
+                sorted(self.rename[block] for block in blocks)
+                for blocks in monitor.touched[::-1][: len(books.in_flight)]
+            ],
+            [[self.number.get(name, -1) for name in sorted(names)] for names in books.spoilage.requests],
+        )
+
+    def _transfer(self, request: Request) -> object:
+        name, outside, account = request.name, self.scheduler.outside, self.books.accounts[request.name]
+        return (
+            (request.waits_for, request.load and self._load(request.load), account.waits_for, sorted(account.detours)),
+            (min(1, outside.admissions[name]), outside.late_answers[name], name in outside.parked),
+            (outside.due.get(("load", name)), outside.due.get(("send", name)), name in outside.traffic.sends),
+            name in outside.loads and self._load(outside.loads[name]),
+        )
+
+    def _load(self, load: Loading) -> object:
+        return self.number.get(load.request), load.start, load.end, load.good_end, load.synchronous
