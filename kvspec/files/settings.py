@@ -117,7 +117,7 @@ def load_settings(start: Path) -> Settings:
         raise KvspecError(f"{path}: [tool.kvspec] sets both time and scenarios")
 
     def rebased(value: str) -> str:
-        return os.path.join(os.path.relpath(path.parent), os.path.expanduser(value))
+        return os.path.join(os.path.relpath(path.parent), os.path.expanduser(value)).removesuffix("/.")
 
     if settings.engine:
         # A bare `python=NAME` is looked up on PATH instead.

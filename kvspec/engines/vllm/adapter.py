@@ -64,6 +64,8 @@ class Adapter:
             # vLLM imports a model's code to inspect it, and some of that needs packages that only a GPU has.
             if "failed to be inspected" in str(error):
                 raise Unsupported(f"the model's code cannot be imported here: {_plain(error)}") from error
+            if isinstance(error, ModuleNotFoundError):
+                raise Unsupported(explained(error)) from error
             raise Refused(_plain(error)) from error
         instance.layout = replace(instance.layout, not_checked=(*self.not_checked, *instance.layout.not_checked))
         return instance
