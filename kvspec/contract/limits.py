@@ -20,6 +20,8 @@ def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
     leaving = {work.request for earlier in books.in_flight for work in earlier.work}.union(
         step.preempted, step.released
     )
+    # So has one that is handed back to its client, who hears of that only once the step has settled.
+    leaving.update(name for name, account in books.pending.items() if layout.returns_victims and not account.held)
     staying = {name for name, account in books.pending.items() if account.running} - leaving
     running = len(staying.union(work.request for work in step.work))
     if running > layout.max_running:
