@@ -112,7 +112,7 @@ class VllmInstance:
         if self.layout.connector != "none":
             connector.report_transfers(output, self.traffic, self.layout)
         if isinstance(self.outside, real_connector.Watched) and self.outside.ended_jobs:
-            real_connector.report_jobs(output, self.outside.ended_jobs)
+            real_connector.report_jobs(output, self.outside.ended_jobs, self.layout.pipeline_stages)
 
     def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""

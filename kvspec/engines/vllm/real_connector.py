@@ -36,9 +36,9 @@ def awaited_jobs(step: Any) -> set[int]:
     return set(getattr(step.kv_connector_metadata, "jobs_to_flush", None) or ())
 
 
-def report_jobs(output: Any, ended: list[int]) -> None:
+def report_jobs(output: Any, ended: list[int], workers: int) -> None:
     common = import_module("vllm.distributed.kv_transfer.kv_connector.v1.offloading.common")
-    output.kv_connector_output.kv_connector_worker_meta = common.OffloadingWorkerMetadata(dict.fromkeys(ended, 1))
+    output.kv_connector_output.kv_connector_worker_meta = common.OffloadingWorkerMetadata(dict.fromkeys(ended, workers))
 
 
 def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
