@@ -33,7 +33,7 @@ def test_without_the_option_no_test_is_added(project):
 
 def test_each_feature_set_is_a_test_with_the_engine_in_its_id(project):
     project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or test_own", "--junitxml=r.xml").assert_outcomes(
-        passed=39
+        passed=61
     )
     (suite,) = JUnitXml.fromfile(str(project.path / "r.xml"))
     assert {"contract[reference-prefix-cache+mamba]", "test_own"} <= {case.name for case in suite}

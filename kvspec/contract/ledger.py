@@ -79,11 +79,12 @@ def _check_output(books: Books, account: Account, output: Output) -> Iterator[Vi
     due = account.text.tokens[first : min(first + len(output.tokens), limit, account.known)]
     endings: set[Ending | None] = set()
     if books.layout.pooling:
-        endings.add("stop" if account.computed == account.prompt else None)
+        ends = (work.start + work.count for work in books.in_flight[0].work if work.request == account.name)
+        endings.add("stop" if account.prompt in ends else None)
     elif turn.stop_token in due:
         del due[due.index(turn.stop_token) + 1 :]
         endings.add("stop")
-    if due and first + len(due) == limit:
+    if (due or "stop" in endings) and first + len(due) == limit:
         endings.add("length")
     at = f"request {account.name} at position {first}"
     if output.tokens != due:

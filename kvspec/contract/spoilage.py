@@ -43,7 +43,11 @@ class Spoilage:
         table = [*(() if work.admitted else span.account.tables[0]), *(work.new_blocks[0] if work.new_blocks else ())]
         read = table[group.first_read(span.start) // group.block_size : blocks_for(span.start, group.block_size)]
         written = table[span.start // group.block_size : blocks_for(span.end, group.block_size)]
-        if all(blocks.isdisjoint(read) for blocks in self.blocks):
+        name = span.account.name
+        is_unheard = any(
+            name in void and name in failed for void, failed in zip(self.requests, self.failures, strict=False)
+        )
+        if not is_unheard and all(blocks.isdisjoint(read) for blocks in self.blocks):
             for blocks in self.blocks:
                 blocks.difference_update(written)
             return span

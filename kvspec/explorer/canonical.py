@@ -29,7 +29,7 @@ class Canonical:
             len(instants) if scheduler.config.priority else 0,
             [self._request(request, instants) for request in self.live],
             [self.number[request.name] for request in scheduler.running],
-            [(self.number[request.name], request in scheduler.queue.aside) for request in scheduler.queue.in_order()],
+            [(self.number[request.name], request in scheduler.queue.aside) for request in self._queue()],
             [
                 [(self.number.get(work.request), work.drafts, work.accepted) for work in step.work]
                 for step in books.in_flight
@@ -42,6 +42,14 @@ class Canonical:
                 for each in books.accounts.values()
             ),
             (books.empty_steps, self.engine.is_resting),
+        )
+
+    def _queue(self) -> list[Request]:
+        """Under priorities, the places in the lanes make no difference."""
+        return (
+            sorted(self.scheduler.queue, key=self.live.index)
+            if self.scheduler.config.priority
+            else [*self.scheduler.queue]
         )
 
     def _blocks(self, tables: Iterable[Iterable[BlockId]]) -> object:

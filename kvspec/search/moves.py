@@ -83,7 +83,9 @@ def dials(scenario: Scenario) -> list[Dial]:
     for index, event in enumerate(scenario.events):
         if isinstance(event, Add | Input):
             found.append(Dial(event.max_tokens, 1, partial(_with_field, index, "max_tokens")))
-        elif isinstance(event, Step):
+        if isinstance(event, Add) and event.send_steps:
+            found.append(Dial(event.send_steps, 1, partial(_with_field, index, "send_steps")))
+        if isinstance(event, Step):
             found.append(Dial(event.times, 1, partial(_with_field, index, "times")))
     config = scenario.config
     found.append(Dial(config.drafts, min(1, config.drafts), partial(_with_knob, "drafts")))

@@ -55,7 +55,7 @@ def test_replay_exits_by_its_verdict(tmp_path, knobs, verdict, status):
         (["check", "vllm,path=nowhere"], ["no such folder"]),
         (["check", "vllm,python=nowhere"], ["no such program"]),
         (["check", "vllm,python=false"], ["process ended"]),
-        (["check", "--features", "mamba,lora"], ["unknown feature 'lora'"]),
+        (["check", "--features", "mamba,beams"], ["unknown feature 'beams'"]),
         (["check", "--time", "nan"], ["--time"]),
         (["check", "--time", "1", "--scenarios", "1"], ["not both"]),
         (["check", "--json", "."], ["is a folder"]),

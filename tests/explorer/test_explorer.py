@@ -128,7 +128,7 @@ def test_a_lasso_is_printed_saved_and_drawn(tmp_path):
         ("block_size = 2", "block_size = two", "not valid TOML"),
         ('"vllm-0.16.0"', '"vllm-0.1"', "expect.vllm-0.1: unknown key"),
         ('"holds"', '"fine"', "expect.reference: 'fine' is none of"),
-        ("format = 1", "format = 2", "needs a newer kvspec"),
+        ("format = 1", "format = 3", "needs a newer kvspec"),
     ],
 )
 def test_a_mistake_in_a_model_names_the_file_the_key_and_the_cause(tmp_path, old, new, words):

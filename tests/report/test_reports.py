@@ -53,4 +53,4 @@ def test_an_engines_message_stays_text(tmp_path):
 def test_junit_shows_no_pass_for_an_inconclusive_run(tmp_path):
     results = cases(*replayed(SOUND, scenario(), tmp_path))
     assert results.pop("verdict") == ["Error"]
-    assert list(results.values()) == [["Skipped"]] * 11
+    assert list(results.values()) == [["Skipped"]] * 14

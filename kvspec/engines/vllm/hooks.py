@@ -10,6 +10,7 @@ from functools import cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from vllm.config import KVTransferConfig
 from vllm.distributed.kv_transfer.kv_connector.v1 import base as connectors
@@ -103,6 +104,8 @@ def layer_cache(layer: Layer, config: Any) -> Any:
     name, span_key = _ATTENTION[layer.kind]
     if not hasattr(managers, f"{name}Manager"):
         raise Unsupported(f"this vLLM has no {layer.kind} cache")
+    if layer.encoder_length and _is_derived(config):
+        config.scheduler_config.max_num_encoder_input_tokens = layer.encoder_length
     policy = {span_key: layer.group.span} if span_key else {}
     block = config.cache_config.block_size
     shape = {"block_size": block, "num_kv_heads": 1, "head_size": HEAD_SIZE, "dtype": torch.bfloat16, "use_mla": False}
@@ -111,6 +114,11 @@ def layer_cache(layer: Layer, config: Any) -> Any:
     policy_of_manager = getattr(managers, f"{name}Manager").config(**policy)
     spec = _construct(specs.AttentionSpec, **shape)
     return _construct(specs.KVCacheLayerConfig, manager_config=policy_of_manager, spec=spec, is_draft=layer.is_drafter)
+
+
+def _is_derived(config: Any) -> bool:
+    """Some releases take the encoder's length from the model's processor, which the stand-in model lacks."""
+    return bool(config.scheduler_config.max_num_encoder_input_tokens != config.scheduler_config.max_num_batched_tokens)
 
 
 def _state_cache(config: Any) -> Any:
@@ -301,11 +309,12 @@ def samples_separately(step: Any) -> bool:
 
 
 def runner_output(sampled: dict[str, list[int]], proposals: dict[str, list[int]] | None) -> Any:
+    as_arrays = "ndarray" in str(_parameters(outputs.ModelRunnerOutput)["sampled_token_ids"].annotation)
     return _construct(
         outputs.ModelRunnerOutput,
         req_ids=list(sampled),
         req_id_to_index={name: index for index, name in enumerate(sampled)},
-        sampled_token_ids=list(sampled.values()),
+        sampled_token_ids=[np.array(tokens, int) for tokens in sampled.values()] if as_arrays else [*sampled.values()],
         spec_token_ids=proposals and list(proposals.values()),
         prompt_logprobs_dict={},
         pooler_output=[],

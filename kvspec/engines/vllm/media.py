@@ -30,13 +30,15 @@ class _Budget:
 def declaring_media(size: Tokens) -> Iterator[None]:
     """While a scheduler is built, its model takes images of up to `size` tokens. vLLM derives the budgets."""
     sizes, build = {"image": size}, scheduling.Scheduler.__init__
+    if hasattr(MULTIMODAL_REGISTRY, "get_encdec_max_encoder_len"):
+        # Some releases ask this again at every admission.
+        MULTIMODAL_REGISTRY.get_encdec_max_encoder_len = lambda *_: size
     answers = [
         (ModelConfig, "is_multimodal_model", True),
         (ModelConfig, "supports_multimodal_inputs", True),
         (MULTIMODAL_REGISTRY, "supports_multimodal_inputs", lambda *_: True),
         (MULTIMODAL_REGISTRY, "get_max_tokens_per_item_by_modality", lambda *_, **__: sizes),
         (MULTIMODAL_REGISTRY, "get_max_tokens_per_item_by_nonzero_modality", lambda *_, **__: sizes),
-        (MULTIMODAL_REGISTRY, "get_encdec_max_encoder_len", lambda *_: size),
         (scheduling, "MultiModalBudget", lambda settings, *_, **__: _Budget(settings, sizes)),
     ]
 
@@ -76,8 +78,11 @@ def media_fields(items: list[Item]) -> dict[str, Any]:
         ]
         return {"mm_features": features}
     hashes = [item.content for item in items]
-    data = [inputs.MultiModalKwargs({"pixel_values": torch.zeros(1)}) for _ in items]
-    return {"mm_inputs": data, "mm_kwargs": data, "mm_hashes": hashes, "mm_placeholders": places}
+    if "mm_kwargs" in EngineCoreRequest.__struct_fields__:
+        data = {"mm_kwargs": [inputs.MultiModalKwargsItem.dummy("image") for _ in items]}
+    else:
+        data = {"mm_inputs": [inputs.MultiModalKwargs({"pixel_values": torch.zeros(1)}) for _ in items]}
+    return {**data, "mm_hashes": hashes, "mm_placeholders": places}
 
 
 def encoded_items(step: Any) -> list[tuple[str, int]]:

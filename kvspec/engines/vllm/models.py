@@ -56,11 +56,12 @@ _SPAN_KEYS = {"window": "sliding_window", "chunked-local": "attention_chunk_size
 class Layer:
     group: Group
     is_drafter: bool
-    is_cross: bool = False
+    encoder_length: int = 0
+    """Not 0 for a cross-attention layer."""
 
     @property
     def kind(self) -> str:
-        return "cross" if self.is_cross else self.group.kind
+        return "cross" if self.encoder_length else self.group.kind
 
 
 def layers_of(config: Config) -> dict[str, Layer]:
@@ -68,7 +69,7 @@ def layers_of(config: Config) -> dict[str, Layer]:
     attention = [index for index, group in enumerate(groups) if group.kind != "mamba"]
     drafter = attention[0] if config.lookahead and attention else None
     layers = [Layer(group, index == drafter) for index, group in enumerate(groups)]
-    layers += [Layer(Group("full"), False, is_cross=True)] * (LAYERS_PER_GROUP if config.encoder == "cross" else 0)
+    layers += [Layer(Group("full"), False, config.media_size)] * (LAYERS_PER_GROUP if config.encoder == "cross" else 0)
     return {f"model.layers.{index}.mixer": layer for index, layer in enumerate(layers)}
 
 
@@ -80,7 +81,8 @@ def model_folder(groups: tuple[Group, ...], has_cross_attention: bool = False) -
     description |= {_SPAN_KEYS[group.kind]: group.span for group in groups if group.span}
     if len(kinds) > 1:
         description["layer_types"] = [_LAYER_TYPES[group.kind] for group in groups]
-    return _folder({"config.json": description})
+    # One release tells an encoder-decoder model by its name.
+    return _folder({"config.json": description}, "whisper" if has_cross_attention else "model")
 
 
 def tokenizer_folder() -> str:
@@ -94,11 +96,11 @@ def tokenizer_folder() -> str:
     )
 
 
-def _folder(files: dict[str, object]) -> str:
+def _folder(files: dict[str, object], name: str = "model") -> str:
     """A folder under the worker's own, named for its content."""
-    folder = Path(f"model-{sha256(json.dumps(files).encode()).hexdigest()[:16]}").absolute()
+    folder = Path(f"{name}-{sha256(json.dumps(files).encode()).hexdigest()[:16]}").absolute()
     if not folder.exists():
         folder.mkdir()
-        for name, content in files.items():
-            (folder / name).write_text(json.dumps(content))
+        for file, content in files.items():
+            (folder / file).write_text(json.dumps(content))
     return str(folder)
