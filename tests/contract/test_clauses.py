@@ -8,11 +8,17 @@ from support import REFERENCE, add, scenario
 from kvspec.contract.judge import Judge
 from kvspec.spec.config import Group
 from kvspec.spec.finding import key_of
-from kvspec.spec.scenario import Step
-from kvspec.spec.trace import Audit, Drained, Idle, Output, Run, Scheduled, Settled, Work
+from kvspec.spec.scenario import Load, Pause, Reset, Step
+from kvspec.spec.trace import Audit, Drained, Idle, Output, Paused, Run, Scheduled, Settled, Work
 
 TWO = scenario(add("a", 20, 3), add("b", 5, 3))
 MAMBA = {"groups": (Group("mamba"),), "prefix_cache": True}
+LOADING = scenario(add("a", 20, loads=(Load(16, steps=2),)), connector="consumer")
+HYBRID_LOADING = replace(LOADING, config=replace(LOADING.config, groups=(Group("full"), Group("mamba"))))
+FAILING = scenario(add("a", 20, loads=(Load(16, 0, fails_at=0),)), connector="consumer", load_failure="recompute")
+MEDIA = scenario(add("a", 20, media=("a",)), encoder="prompt", media_size=20, token_budget=12)
+CROSS = scenario(add("a", 2, 2), encoder="cross", media_size=20, chunked_prefill=False)
+TIGHT = scenario(add("a", 16, 3), add("b", 8, 3), add("c", 8, 3), pool_blocks=4, max_model_len=32)
 
 
 def first_key(run):
@@ -63,7 +69,52 @@ def drop_the_lookahead_block(run):
     step.free += 1
 
 
+def in_encoder(**fields):
+    return lambda run: in_layout(encoder=replace(run.layout.encoder, **fields))(run)
+
+
+def free_early(number):
+    return lambda run: in_step(number, held={"a": ()}, free=run.layout.pool_blocks - 1)(run)
+
+
+def load_under_a_step(run):
+    step = steps(run)[0]
+    step.traffic.loads[0].tables = step.held["b"]
+
+
+def preempt_in_vain(run):
+    first, second = steps(run)[:2]
+    second.preempted, second.refused, second.work = ["b", "c"], ["a", "a"], []
+    second.retained = (*first.held["b"][0], *first.held["c"][0])
+
+
 CASES = [
+    ("kv-lifetime:load", LOADING, free_early(1)),
+    ("kv-lifetime:send", scenario(add("a", 5, send_steps=3), connector="producer"), free_early(2)),
+    (
+        "kv-lifetime:load-race",
+        replace(LOADING, events=(add("b", 5), add("a", 20, loads=(Load(16),)))),
+        load_under_a_step,
+    ),
+    ("zeroing:loaded-block", HYBRID_LOADING, in_step(0, zeroed=[1])),
+    ("kv-content:failed-load", FAILING, lambda run: settlements(run)[0].outputs.append(Output("a", [1]))),
+    ("pause:over-early", LOADING, lambda run: run.trace.__setitem__(slice(3, None), [Paused("wait"), Idle()])),
+    ("pause:scheduled", scenario(add("a", 5), Pause()), lambda run: run.trace.pop(2)),
+    ("kv-lifetime:encoder-output", MEDIA, in_step(1, dropped=["a:20"])),
+    ("step-limits:encoder-budget", MEDIA, in_encoder(budget=19)),
+    ("step-limits:split-item", MEDIA, in_encoder(whole_items=True)),
+    ("conservation:encoder-cache", MEDIA, in_encoder(cache_size=19)),
+    ("conservation:encoder-leak", CROSS, in_step(1, dropped=[])),
+    ("kv-content:wrong-kv:cross", CROSS, in_step(1, zeroed=[2])),
+    ("step-limits:adapters", scenario(add("a", 5, adapter="x"), max_adapters=1), in_layout(max_adapters=0)),
+    (
+        "step-limits:seats",
+        scenario(add("a", 5, 3), Step(), Reset(True), add("b", 5, priority=-1), max_running=1, priority=True),
+        in_layout(worker_keeps_seats=True),
+    ),
+    ("watermark:reserve-alone", scenario(add("a", 5)), in_layout(watermark=1023, watermark_spares_first=False)),
+    ("fairness:passed-over", TIGHT, lambda run: steps(run)[1].work.pop()),
+    ("no-thrash:futile-preemption", TIGHT, preempt_in_vain),
     ("progress:lost-request", TWO, cut_short(Idle())),
     ("completion:stall", TWO, cut_short(Drained("stalled", Audit({}, [])))),
     ("step-limits:running", TWO, in_layout(max_running=1)),
