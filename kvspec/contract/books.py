@@ -122,6 +122,8 @@ class Books:
             account.end_turn()
             self._go_on(account)
         elif output.ending:
+            # Under that policy a victim leaves as a preempted request does, and the worker keeps its record.
+            account.worker_remembers &= output.ending != "returned"
             self._close(account)
 
     def _go_on(self, account: Account) -> None:
