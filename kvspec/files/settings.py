@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -42,6 +43,14 @@ class PluginSettings(BaseModel):
         return {
             key: value if isinstance(value, str) else json.dumps(value, default=str) for key, value in table.items()
         }
+
+    @field_validator("engine_args")
+    @classmethod
+    def _transfer_settings_can_be_merged(cls, flags: dict[str, str]) -> dict[str, str]:
+        with suppress(ValueError):
+            if isinstance(json.loads(flags.get("--kv-transfer-config", "{}")), dict):
+                return flags
+        raise ValueError("--kv-transfer-config must be a table")
 
     @field_validator("supports")
     @classmethod
