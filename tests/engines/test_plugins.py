@@ -8,6 +8,7 @@ from support import ROOT, add, scenario, searched
 from kvspec.files.settings import load_settings
 from kvspec.search.backends import open_engine, resolve_engine
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.scenario import Step
 
 TOY = Path(__file__).with_name("toy_plugin")
 SIZES = {"block_size": 32, "token_budget": 64}
@@ -26,7 +27,7 @@ def test_the_plugins_platform_chooses_the_class_and_the_report_names_it(toy):
     assert list(summary.tallies) == ["ran on toy_scheduler.ToyScheduler"]
     assert not [gap for gap in summary.not_checked if "is one of" in gap]
     assert toy.backend.run(scenario(add("a", 1), **SIZES)).layout.max_running == 2
-    assert toy.examine(scenario(add("lost", 1), **SIZES)).finding.violation.property == "completion"
+    assert toy.examine(scenario(add("lost", 1), **SIZES)).finding.violation.property == "progress"
 
 
 @pytest.mark.vllm
@@ -40,6 +41,17 @@ def test_what_the_plugin_does_not_take_or_needs_its_device_for_is_not_checked(to
         result = toy.examine(case)
         assert result.verdict == "unsupported"
         assert why in result.reason
+
+
+@pytest.mark.vllm
+def test_kv_is_followed_through_the_store_of_a_real_connector(toy):
+    def asked_again(first):
+        events = add(first, 70, segment="text"), Step(8), add("again", 70, segment="text")
+        return toy.examine(scenario(*events, connector="both", **SIZES))
+
+    right = asked_again("first")
+    assert (right.verdict, right.situations["asynchronous-load"]) == ("holds", 1)
+    assert asked_again("stored-backwards").finding.key == "kv-content:wrong-kv:full"
 
 
 def test_settings_go_with_the_projects_engine_and_not_with_stock_vllm(monkeypatch):
