@@ -53,7 +53,9 @@ def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict
     # An exception's text can name files, and their folders are nobody else's business.
     message = re.sub(r"(?<![\w/.:])/(?:[^\s/'\"]+/)+", ".../", finding.violation.message)
     finding = replace(finding, violation=replace(finding.violation, message=message))
-    test = standalone_test(finding, engine, launch(engine, quietly), target.description)
+    is_a_plugin = engine.name != "vllm" or engine.settings
+    description = f"{target.description}, running {finding.run.layout.scheduler}" if is_a_plugin else target.description
+    test = standalone_test(finding, engine, launch(engine, quietly), description)
     stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
-    seen = Sighting(engine, target.description, flags_given(target.backend, finding.scenario.config, engine))
+    seen = Sighting(engine, description, flags_given(target.backend, finding.scenario.config, engine))
     return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}

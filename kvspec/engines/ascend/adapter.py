@@ -41,7 +41,7 @@ class Adapter(adapter.Adapter):
             self.sizes = {**self.sizes, "chunked_prefill": [False]}
         self.not_checked += [
             *(
-                f"{name}: {NEEDS.get(name, 'it is off by default')}; scheduler={name} runs it"
+                f"{name}: {NEEDS.get(name, 'it is off by default')}; scheduler={name} picks it"
                 for name in names
                 if name not in chosen and not engine.scheduler
             ),
