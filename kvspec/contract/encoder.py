@@ -45,4 +45,4 @@ class EncoderCache:
                 yield Violation("kv-lifetime", "encoder-output", message)
             if self.encoder.whole_items and span.end < item.end:
                 message = f"{span} stops inside the item at {item.start} to {item.end - 1}, which must stay whole"
-                yield Violation("step-limits", "split-item", message)
+                yield Violation("step-limits", "split-item", message, "entered" if span.start < item.start else "")

@@ -48,6 +48,9 @@ def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:
         yield Violation("step-limits", "drafts", message)
     if span.end > layout.max_model_len:
         yield Violation("step-limits", "model-length", f"{span} passes {layout.quote('max_model_len')}")
+    elif span.end == layout.max_model_len and work.drafts:
+        message = f"{span} has drafts up to {layout.quote('max_model_len')}, and no room for the token after them"
+        yield Violation("step-limits", "no-room-to-sample", message)
     prompt = span.account.prompt
     if layout.whole_prompts and span.end < prompt and work.admitted:
         message = f"{span} gets only part of its {prompt}-token prompt, although chunked prefill is off"

@@ -21,6 +21,7 @@ def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
             "never-fits",
             f"{stall}: {_describe(books.accounts[step.refused[0]])} is refused blocks with {step.free} of "
             f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {layout.quote('block_size')})",
+            _in_the_way(books, step.refused[0]),
         )
     else:
         yield Violation(
@@ -57,6 +58,12 @@ def completion(books: Books, drained: Drained) -> Iterator[Violation]:
 def no_crash(crash: Crashed) -> Iterator[Violation]:
     """No legal event makes the engine raise, exit or spin."""
     yield Violation("no-crash", crash.how, crash.detail, crash.site)
+
+
+def _in_the_way(books: Books, refused: str) -> str:
+    """Queued requests that hold blocks, after a load or a turn, point to another cause than too small a pool."""
+    parked = {name for name, account in books.pending.items() if any(account.held) and not account.running}
+    return "parked" if refused in parked else "behind-parked" if parked else ""
 
 
 def _describe(account: Account) -> str:

@@ -120,6 +120,7 @@ CASES = [
     ("step-limits:running", TWO, in_layout(max_running=1)),
     ("step-limits:model-length", TWO, in_layout(max_model_len=19)),
     ("step-limits:budget", TWO, in_layout(token_budget=26, draft_slots=1)),
+    ("step-limits:no-room-to-sample", scenario(add("a", 9, 5), drafter="ngram", drafts=2), in_layout(max_model_len=12)),
     ("step-limits:no-tokens", TWO, in_work(1, count=0)),
     ("step-limits:drafts", TWO, in_work(1, drafts=1)),
     ("step-limits:split-prompt", scenario(add("a", 20), token_budget=8), in_layout(whole_prompts=True)),

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from vllm import sampling_params
+from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from kvspec.spec.scenario import Grammar
 
 
+@StructuredOutputGrammar.register
 class _Compiled:
     """Allows whatever is sampled, and only so many drafts."""
 

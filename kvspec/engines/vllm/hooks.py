@@ -7,6 +7,7 @@ import inspect
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib import metadata
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -74,6 +75,8 @@ def argument_parser() -> ArgumentParser:
         vars(chooser)["HAS_TRITON"] = True
     # vLLM inspects a model in a process of its own, to keep CUDA out of this one. That takes ten seconds.
     vars(registry)["_run_in_subprocess"] = lambda inspection: inspection()
+    # Some releases list every installed package several times for each engine, which doubles a scenario's cost.
+    vars(metadata)["entry_points"] = cache(metadata.entry_points)
     parser: ArgumentParser = arg_utils.EngineArgs.add_cli_args(arg_utils.FlexibleArgumentParser())
     return parser
 
