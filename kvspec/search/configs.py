@@ -24,7 +24,8 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     chunked = "encoder-decoder" not in features and not chance(random, 20 if "encoder" in features else 10)
     chunked = allowed(random, sizes, "chunked_prefill", chunked)
     budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
-    threshold = _draw_limit(random, unit, drafts) if chance(random, 50) else 0
+    # Under a threshold prompts run side by side, which is when priorities decide the most.
+    threshold = _draw_limit(random, unit, drafts) if chance(random, 70 if "priority" in features else 45) else 0
     # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
     chunk = min(filter(None, (budget, threshold)), default=unit)
     blocks = max(random.randint(2, 4), min(12, random.randint(2, 8) * chunk // unit))
@@ -95,7 +96,8 @@ def _with_encoder(random: Random, config: Config, features: Features) -> Config:
     size = random.choice((step, step, near(random, step // 2), random.randint(1, config.max_model_len - 1)))
     if "encoder-decoder" in features:
         return replace(config, encoder="cross", media_size=size)
-    return replace(config, encoder="prompt", media_size=size, whole_media=size <= step and chance(random, 35))
+    may_stay_whole = size <= step and not features >= {"mamba", "prefix-cache"}
+    return replace(config, encoder="prompt", media_size=size, whole_media=may_stay_whole and chance(random, 35))
 
 
 def _draw_limit(random: Random, unit: Tokens, drafts: Tokens) -> Tokens:

@@ -36,9 +36,12 @@ def draw_prompt(random: Random, config: Config, earlier: list[Add], longest: Tok
 
 def _with_items(random: Random, config: Config, earlier: list[Add]) -> Prompt:
     known = [run for request in earlier for run in request.prompt if run[0] in request.media]
-    text, size = f"text{len(earlier) + 1}", config.media_size
+    text, size, count = f"text{len(earlier) + 1}", config.media_size, random.randint(1, 3)
+    if chance(random, 40):
+        # Like the frames of a video: many small items, so that nearly every chunk has one to encode.
+        size, count = min(size, random.randint(2, 12)), random.randint(4, 16)
     runs: list[tuple[str, Tokens]] = []
-    for _ in range(random.randint(1, 3)):
+    for _ in range(count):
         if chance(random, 60):
             runs.append((text, random.choice((1, random.randint(1, 8), draw_length(random, config, size)))))
         length = random.choice((size, size // 2 + 1, random.randint(1, size)))
