@@ -34,7 +34,6 @@ class Drain:
             if isinstance(record, Settled) and any(out.tokens or out.ending for out in record.outputs):
                 self.repeats.clear()
             elif isinstance(record, Scheduled) and record.traffic.is_busy:
-                self.steps_left += 1
                 self.turns_without_work = 0
             elif isinstance(record, Scheduled) and record.work:
                 self._observe_work(record)
