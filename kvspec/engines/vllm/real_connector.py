@@ -26,8 +26,8 @@ def ordered_jobs(step: Any) -> list[Job]:
     orders = step.kv_connector_metadata
     loads, stores = getattr(orders, "load_jobs", {}), getattr(orders, "store_jobs", {})
     return [
-        *(Job(number, job.req_id, _paired(job.dst_spec, job.src_spec), True) for number, job in loads.items()),
-        *(Job(number, job.req_id, _paired(job.src_spec, job.dst_spec), False) for number, job in stores.items()),
+        *(Job(number, job.req_id, _paired(*reversed(_ends(job))), True) for number, job in loads.items()),
+        *(Job(number, job.req_id, _paired(*_ends(job)), False) for number, job in stores.items()),
     ]
 
 
@@ -39,6 +39,10 @@ def awaited_jobs(step: Any) -> set[int]:
 def report_jobs(output: Any, ended: list[int], workers: int) -> None:
     common = import_module("vllm.distributed.kv_transfer.kv_connector.v1.offloading.common")
     output.kv_connector_output.kv_connector_worker_meta = common.OffloadingWorkerMetadata(dict.fromkeys(ended, workers))
+
+
+def _ends(job: Any) -> Any:
+    return job.transfer_spec if hasattr(job, "transfer_spec") else (job.src_spec, job.dst_spec)
 
 
 def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
