@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from kvspec.engines.client import Worker
+from kvspec.engines.controls import CONTROLS
 from kvspec.engines.launching import launch
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.plugins import Plugin
@@ -19,7 +20,7 @@ from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
-from kvspec.spec.trace import Outcome
+from kvspec.spec.trace import NotStarted, Outcome
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ class Target:
 
 def reference_target(name: str) -> Target:
     description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
-    return Target(InProcess(Reference(profile(name))), description, profile=name)
+    backend, lacking = InProcess(Reference(profile(name))), {}
+    for feature, controls in CONTROLS.items():
+        failures = [outcome for outcome in map(backend.run, controls) if isinstance(outcome, NotStarted)]
+        if len(failures) == len(controls):
+            lacking[feature] = failures[0].reason
+    return Target(backend, description, lacking, name)
 
 
 def quietly(doing: str, done: float | None) -> None:

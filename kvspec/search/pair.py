@@ -56,7 +56,9 @@ class Pair:
         tallies = ran + [f"differ in {each.kind}, as intended" for each in differences if each.kind in self.ignored]
         result = next(result for result in results if result.verdict != "refused")
         if difference:
-            finding = _finding(difference, scenario, sides)
+            # A failed load has no feature of its own, yet it is a part of a scheduler that a fork may lack.
+            failed = frozenset({"failed-load"} if any(each.situations["failed-load"] for each in results) else ())
+            finding = replace(_finding(difference, scenario, sides), situations=failed)
             return replace(
                 result, verdict="violated", reason="", finding=finding, tallies=(*ran, f"differ in {difference.kind}")
             )

@@ -89,6 +89,13 @@ class Outside:
         self.due = {task: steps - 1 for task, steps in self.due.items() if steps > 1}
         return traffic
 
+    def compile(self) -> list[str]:
+        """With no step to wait for, every grammar gets ready."""
+        names = [name for kind, name in self.due if kind == "grammar"]
+        self.due = {task: steps for task, steps in self.due.items() if task[0] != "grammar"}
+        self.traffic.compiled += names
+        return names
+
     def _good_end(self, load: Loading, script: Load) -> Position:
         if self.layout.load_failure == "never" or script.fails_at is None or script.fails_at >= load.end:
             return load.end

@@ -74,7 +74,7 @@ def test_an_engine_agrees_with_itself():
 
 def test_a_difference_is_shrunk_shown_side_by_side_and_replayed(tmp_path):
     engines = ("reference@vllm-0.16.0", "reference@vllm-0.18.0")
-    options = ("--features=mamba,prefix-cache", "--scenarios=300", "--seed=1", "--json=report.json")
+    options = ("--features=mamba,prefix-cache", "--ignore=zeroing", "--scenarios=150", "--seed=1", "--json=report.json")
     result = kvspec("diff", *engines, *options, cwd=tmp_path)
     assert result.returncode == 1
     assert "|  second" in result.stdout

@@ -39,14 +39,14 @@ class Compiler:
     def expect(self, name: str, script: Grammar) -> None:
         self.jobs[name] = (script, Future())
         if not script.steps:
-            self.finish(name)
+            self.finish([name])
 
-    def finish(self, name: str) -> None:
-        script, future = self.jobs[name]
-        if script.fails:
-            future.set_exception(ValueError("the grammar does not compile"))
-        else:
-            future.set_result(_Compiled(script))
+    def finish(self, names: list[str]) -> None:
+        for script, future in map(self.jobs.__getitem__, names):
+            if script.fails and not future.done():
+                future.set_exception(ValueError("the grammar does not compile"))
+            elif not future.done():
+                future.set_result(_Compiled(script))
 
     def grammar_init(self, request: Any) -> None:
         request.structured_output_request.grammar = self.jobs[request.request_id][1]

@@ -41,6 +41,7 @@ class VllmInstance:
         self.held: dict[str, BlocksByGroup] = {}
         self.running: set[str] = set()
         self.reset_victims: set[str] = set()
+        self.unseen_victims: set[str] = set()
         self.refused: list[str] = []
         self.unsettled = 0
         hooks.watch_refusals(self.core, self.refused.append)
@@ -87,6 +88,7 @@ class VllmInstance:
         return hooks.has_work(self.core)
 
     def step(self) -> None:
+        records = len(self.trace)
         outputs = sent = [
             Output(each.request_id, list(each.new_token_ids), _ending(each))
             for each in hooks.step(self.core)
@@ -97,6 +99,8 @@ class VllmInstance:
             self.trace.append(Settled(outputs))
             outputs = []
         self.running -= {output.request for output in sent if output.ending}
+        if not any(isinstance(record, Scheduled) for record in self.trace[records:]):
+            self._catch_up(is_idle=len(self.trace) == records)
 
     def audit(self) -> Audit:
         return Audit(self._holdings(), [block.block_id for block in hooks.free_blocks(hooks.block_pool(self.core))])
@@ -120,8 +124,7 @@ class VllmInstance:
         if isinstance(self.outside, real_connector.Watched):
             self.outside.take_orders(step)
         self.traffic = self.outside.step()
-        for name in self.traffic.compiled:
-            self.compiler.finish(name)
+        self.compiler.finish(self.traffic.compiled)
         before, self.held = self.held, self._holdings()
         announced = set(getattr(step, "preempted_req_ids", None) or ())
         retained = {block.block_id for block in hooks.retained_blocks(self.core)}
@@ -130,7 +133,7 @@ class VllmInstance:
                 work=[work for work, _ in results],
                 free=hooks.free_count(hooks.block_pool(self.core)),
                 held=changed_holdings(before, self.held),
-                preempted=sorted(self._stopped() | (announced - self.reset_victims)),
+                preempted=sorted(self._stopped() | self.unseen_victims | (announced - self.reset_victims)),
                 refused=self.refused.copy(),
                 released=hooks.released_requests(step),
                 zeroed=list(getattr(step, "new_block_ids_to_zero", None) or ()),
@@ -144,9 +147,16 @@ class VllmInstance:
         )
         self.refused.clear()
         self.reset_victims.clear()
+        self.unseen_victims.clear()
         self.unsettled += 1
         sampled = {work.request: tokens for work, tokens in results}
         return sampled, {name: self.runner.proposal(name) for name in sampled}
+
+    def _catch_up(self, is_idle: bool) -> None:
+        """Some releases never send an empty step to the worker. It may still preempt, and grammars still compile."""
+        self.unseen_victims |= self._stopped()
+        if is_idle:
+            self.compiler.finish(self.outside.compile())
 
     def _stopped(self) -> set[str]:
         """The requests that have been sent back to the queue since the last look."""

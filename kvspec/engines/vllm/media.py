@@ -25,6 +25,9 @@ class _Budget:
         budgets = caches.compute_mm_encoder_budget(settings.scheduler_config, sizes)
         self.encoder_compute_budget, self.encoder_cache_size = budgets
 
+    def get_modality_with_max_tokens(self) -> str:
+        return "image"
+
 
 @contextmanager
 def declaring_media(size: Tokens) -> Iterator[None]:
