@@ -107,7 +107,9 @@ def renamed(scenario: Scenario) -> Scenario:
     def rename(event: Event) -> Event:
         if isinstance(event, Add):
             prompt = tuple((names.get(name, name), length) for name, length in event.prompt)
-            event = replace(event, prompt=prompt, media=tuple(names.get(name, name) for name in event.media))
+            items = tuple(names[name] for name in event.media if name in dict(event.prompt))
+            # The item of an encoder-decoder model is no part of the prompt.
+            event = replace(event, prompt=prompt, media=event.media if scenario.config.encoder == "cross" else items)
         if isinstance(event, Add | Input | Abort):
             return replace(event, request=requests.get(event.request, event.request))
         return event
