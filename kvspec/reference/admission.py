@@ -68,7 +68,7 @@ def _consider(plan: Plan, request: Request) -> Move:
     hit = request.reuse.hit
     if (offer := scheduler.outside.offer(request.name, hit, request.known)) is None:
         return "skip"
-    if offer.end == hit or not rules.takes_load(plan.layout, offer.is_asynchronous):
+    if offer.end == hit or not rules.takes_load(plan.layout, offer.is_asynchronous, hit):
         return _admit(plan, request, hit, request.tables or hits)
     tables = request.tables or scheduler.allocator.skip_to(hits, rules.first_step_after_load(offer.end, request.known))
     if not offer.is_asynchronous:

@@ -14,6 +14,8 @@ class EncoderCache:
         self.sizes: dict[str, Tokens] = {}
         self.users: dict[str, set[tuple[str, int]]] = {}
         """For each output, the requests that need it, each with the index of its item."""
+        self.in_use: dict[str, set[int]] = {}
+        """The same by request."""
         self.unused: list[str] = []
         """These stay until their room is wanted, and then go in this order."""
         self.dropped: list[str] = []
@@ -48,7 +50,8 @@ class EncoderCache:
     def enter(self, chunk: Chunk) -> None:
         request, is_cross = chunk.request, self.layout.encoder and self.layout.encoder.cross
         keys = {request.items[index].key for index in chunk.items if not is_cross}
-        for index in items_read(request.items, False, chunk.start, chunk.end + self.rules.media_reach(self.layout)):
+        reached = items_read(request.items, False, chunk.start, chunk.end + self.rules.media_reach(self.layout))
+        for index in (*chunk.items, *reached):
             if (item := request.items[index]).key in keys:
                 self.sizes[item.key] = item.length
                 self._use(item, request, index)
@@ -65,11 +68,19 @@ class EncoderCache:
 
     def release(self, request: Request, position: Position | None = None) -> None:
         """The request no longer needs the items that end by `position`, or any at all."""
-        for index, item in enumerate(request.items):
-            if (position is None or item.end <= position) and self.users.get(item.key):
+        in_use = self.in_use.pop(request.name, set())
+        cached = [index for index, item in enumerate(request.items) if item.key in self.sizes]
+        for index in self.rules.release_order(in_use, cached):
+            item = request.items[index]
+            if position is not None and item.end > position:
+                continue
+            in_use.discard(index)
+            if self.users.get(item.key):
                 uses = [each for each, other in enumerate(request.items) if other.key == item.key]
                 self.users[item.key] -= {(request.name, each) for each in self.rules.uses_ended(index, uses)}
                 self.unused += [item.key] * (not self.users[item.key])
+        if in_use:
+            self.in_use[request.name] = in_use
 
     def announce(self, chunks: list[Chunk]) -> list[str]:
         """What the worker is to drop before it runs these chunks."""
@@ -82,6 +93,7 @@ class EncoderCache:
         if item.key in self.unused:
             self.unused.remove(item.key)
         self.users.setdefault(item.key, set()).add((request.name, index))
+        self.in_use.setdefault(request.name, set()).add(index)
 
     def _in_use(self) -> Tokens:
         return sum(size for key, size in self.sizes.items() if self.users[key])

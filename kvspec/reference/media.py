@@ -47,6 +47,11 @@ def uses_ended(passed: int, uses: list[int]) -> list[int]:
     return [passed]
 
 
+def release_order(in_use: set[int], cached: list[int]) -> list[int]:
+    """A request lets go of its items in their order, which is the order in which they are evicted."""
+    return sorted(in_use)
+
+
 def takes_back_encoding() -> bool:
     """What a victim would have encoded in the step leaves the cache with it."""
     return True

@@ -77,11 +77,12 @@ class Rules:
     stop_short: Callable[[Layout, Item, Position, Position], Position] = media.stop_short
     encodes: Callable[[Item, Position], bool] = media.encodes
     uses_ended: Callable[[int, list[int]], list[int]] = media.uses_ended
+    release_order: Callable[[set[int], list[int]], list[int]] = media.release_order
     takes_back_encoding: Callable[[], bool] = media.takes_back_encoding
     announced_drops: Callable[[list[str], Container[str]], list[str]] = media.announced_drops
     keeps_items_in_the_queue: Callable[[], bool] = media.keeps_items_in_the_queue
     # Transfers
-    takes_load: Callable[[Layout, bool], bool] = transfer.takes_load
+    takes_load: Callable[[Layout, bool, Position], bool] = transfer.takes_load
     first_step_after_load: Callable[[Position, Tokens], Position] = transfer.first_step_after_load
     reserve_for_load: Callable[[Layout, list[Request]], Blocks] = transfer.reserve_for_load
     on_load: Callable[[Layout, Request, Loading], None] = transfer.on_load

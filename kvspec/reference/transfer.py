@@ -6,7 +6,7 @@ from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Loading
 
 
-def takes_load(layout: Layout, is_asynchronous: bool) -> bool:
+def takes_load(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
     """A synchronous load is declined if its failure could not be undone by going back in the request's own blocks."""
     can_go_back = layout.steps_in_flight == 1 and all(group.kind == "full" for group in layout.groups)
     return is_asynchronous or can_go_back or layout.load_failure != "recompute"

@@ -150,12 +150,12 @@ class _Blocks:
             ordered = [tables[index] for index in self.order] if tables else [()] * len(self.order)
             return [[numbers.setdefault(block, len(numbers)) for block in table] for table in ordered]
 
+        attention = [index for index in self.order if self.layout.groups[index].kind != "mamba"]
+        zeroed = {block for held in self.held.values() for index in attention for block in held[index]} & {*step.zeroed}
         sent = {work.request: work.new_blocks for work in step.work}
         return {
             ("blocks", "the blocks held"): {name: renamed(self.held[name]) for name in sorted(self.held)},
             ("blocks", "the blocks sent to the worker"): {name: renamed(sent[name]) for name in sorted(sent)},
             ("blocks", "the free blocks"): step.free,
-            ("zeroing", "the held blocks that are zeroed"): sorted(
-                {numbers.get(block, 0) for block in step.zeroed} - {0}
-            ),
+            ("zeroing", "the held attention blocks that are zeroed"): sorted(map(numbers.__getitem__, zeroed)),
         }

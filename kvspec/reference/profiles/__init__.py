@@ -60,6 +60,7 @@ _0_18 = replace(
     keep_whole=media.only_new_items,
     stop_short=media.before_reach_of_item,
     encodes=media.only_if_read,
+    release_order=media.as_a_set_of_those_cached,
     uses_ended=media.first_use_ends_all,
     takes_back_encoding=media.entry_stays,
     announced_drops=media.every_eviction,
@@ -112,6 +113,8 @@ _0_35 = replace(
     reserve_for_load=transfer.what_prefills_still_need,
     lacking=gaps.small_pipelines_only,
     takes_load=gaps.no_synchronous_state,
+    on_turn_end=gaps.no_turn_end_at_an_edge,
+    release_order=media.as_a_set_of_those_in_use,
 )
 
 PROFILES: dict[str, Rules] = {"vllm-0.16.0": _0_16, "vllm-0.18.0": _0_18, "vllm-0.35.0": _0_35}

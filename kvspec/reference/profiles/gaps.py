@@ -4,7 +4,7 @@ In most of these a release's own books are already wrong, in ways that only a co
 """
 
 from kvspec.reference.request import Request
-from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.features import features_of
@@ -61,29 +61,39 @@ def nor_a_full_pooling_prompt(layout: Layout, request: Add) -> None:
     _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
 
 
-def no_synchronous_state(layout: Layout, is_asynchronous: bool) -> bool:
-    """Every load is taken. A synchronous one of a cached Mamba state is not followed."""
-    _gap(layout.caches_states and not is_asynchronous, "a synchronous load of a cached Mamba state")
+def no_synchronous_state(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
+    """Every load is taken. One of a cached Mamba state is not followed if it is synchronous or comes after a hit."""
+    _gap(layout.caches_states and (hit or not is_asynchronous), "this load of a cached Mamba state")
     return True
 
 
-def no_cached_state(layout: Layout, is_asynchronous: bool) -> bool:
+def no_cached_state(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
     """Every load is taken. One of a cached Mamba state is not followed."""
     _gap(layout.caches_states, "a load of a cached Mamba state")
     return True
 
 
 def plain_synchronous_failures(layout: Layout, request: Request, load: Loading) -> None:
-    """A failed synchronous load is followed only at a first admission, with full attention, no cache and no overlap."""
+    """A failed synchronous load is followed only at a first admission, and with full attention and nothing else."""
     is_first = request.known == request.prompt and request.preemptions == 0
+    has_extras = layout.drafts or (layout.connector == "both" and layout.load_failure == "fail")
     is_plain = layout.steps_in_flight == 1 and not layout.prefix_cache and layout.groups[0].kind == "full"
-    _gap(load.synchronous and load.fails and not (is_first and is_plain), "this failure of a synchronous load")
+    _gap(
+        load.synchronous and load.fails and (has_extras or not (is_first and is_plain)),
+        "this failure of a synchronous load",
+    )
 
 
 def clean_turn_ends(layout: Layout, request: Request, trimmed: Tokens) -> None:
     """A turn is not followed if it ends with steps in flight, on a draft, or on the edge of a cached block."""
     is_on_edge = layout.prefix_cache and request.known % layout.block_size == 0
     _gap(request.in_flight or not request.is_running or trimmed or is_on_edge, "this end of a streaming turn")
+
+
+def no_turn_end_at_an_edge(layout: Layout, request: Request, trimmed: Tokens) -> None:
+    """With cached windows or Mamba states, a turn is not followed if its last step may have completed a block."""
+    is_selective = layout.prefix_cache and any(group.kind in ("window", "mamba") for group in layout.groups)
+    _gap(is_selective and request.settled % layout.block_size <= layout.drafts, "this end of a streaming turn")
 
 
 def no_forced_reset_in_flight(layout: Layout, victims: list[Request]) -> None:

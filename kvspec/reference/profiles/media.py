@@ -43,6 +43,16 @@ def first_use_ends_all(passed: int, uses: list[int]) -> list[int]:
     return uses
 
 
+def as_a_set_of_those_in_use(in_use: set[int], cached: list[int]) -> list[int]:
+    """A request lets go of its items in the order of a Python set of their indices."""
+    return [*in_use]
+
+
+def as_a_set_of_those_cached(in_use: set[int], cached: list[int]) -> list[int]:
+    """A request lets go of whichever of its items are cached, in the order of a Python set of their indices."""
+    return [*set(cached)]
+
+
 def entry_stays() -> bool:
     """What a victim would have encoded in the step stays in the cache, though it is never encoded."""
     return False
