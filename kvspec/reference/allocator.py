@@ -84,14 +84,17 @@ class Allocator:
 
     def _growth(self, group: GroupLayout, chunk: Chunk, table: list[BlockId]) -> tuple[list[Column], range]:
         """The columns that a table lacks, and those of its own whose blocks move there."""
-        is_fresh = not chunk.request.tables
         if group.kind == "cross":
             return [*range(len(table), blocks_for(group.span, group.block_size))], range(0)
         if group.kind != "mamba":
-            ahead = self.rules.lookahead(self.layout, group, is_fresh) if chunk.count else 0
+            ahead = (
+                self.rules.lookahead(self.layout, group, chunk.admitted and not chunk.request.settled)
+                if chunk.count
+                else 0
+            )
             return [*range(len(table), slot_columns(self.layout, group, chunk.end, ahead))], range(0)
         first, stop = self.rules.written_states(self.layout, group, chunk)
         loaded = [state_column(chunk.start, group.block_size)] if chunk.loaded else []
-        movable = 0 if is_fresh else self.rules.movable_states(self.layout)
+        movable = self.rules.movable_states(self.layout) if chunk.request.tables else 0
         missing = sorted(column for column in {*loaded, *range(first, stop)} if column >= len(table))
         return missing, range(len(table) - movable, max(len(table) - movable, min(len(table), first)))

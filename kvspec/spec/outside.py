@@ -20,7 +20,7 @@ class Offer(NamedTuple):
 
 class Outside:
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+        self.layout, self.block = layout, min(group.block_size for group in layout.groups)
         self.requests: dict[str, Add] = {}
         self.admissions: Counter[str] = Counter()
         self.late_answers: Counter[str] = Counter()
@@ -50,7 +50,7 @@ class Outside:
             return None
         # A step needs a token to compute. After a whole load the engine goes back by one, which a state cannot do.
         most = known if script.steps and not self.layout.has_states else known - 1
-        end = max(local, most if script.tokens >= most else round_down(script.tokens, self.layout.block_size))
+        end = max(local, most if script.tokens >= most else round_down(script.tokens, self.block))
         self.offers[name] = (local, end, script)
         return Offer(end, is_asynchronous=end > local and script.steps > 0)
 
@@ -100,7 +100,8 @@ class Outside:
         if self.layout.load_failure == "never" or script.fails_at is None or script.fails_at >= load.end:
             return load.end
         if len(self.layout.groups) == 1:
-            return max(load.start, round_down(script.fails_at, self.layout.block_size))
+            good_end = max(load.start, round_down(script.fails_at, self.block))
+            return good_end if targets(self.layout, load, good_end) else load.end
         # With several groups a failure is reported by request, and only for one that is waiting.
         return load.end if load.synchronous else load.start
 

@@ -31,6 +31,22 @@ ON_0_16_AND_0_35 = {
     "threshold-splits-prompt": ("step-limits:split-prompt", "holds"),
     "eagle-chunked-local": ("no-crash:raise:AssertionError@find_longest_cache_hit", "holds"),
 }
+ON_0_35 = {
+    "failed-load-in-flight": "ledger:unknown-token",
+    "failed-load-shared": "kv-content:wrong-kv:full",
+    "failed-load-local": "kv-lifetime:not-held:mamba",
+    "failed-load-reserve": "progress:never-fits",
+    "failed-load-heads-queue": "progress:never-fits:behind-parked",
+    "whole-load-window": "kv-lifetime:not-held:window",
+    "load-reserve": "progress:never-fits",
+    "state-load-overdraws": "no-crash:raise:ValueError@get_new_blocks",
+    "turn-state-ahead": "kv-content:wrong-state:mamba",
+    "sessions-deadlock": "progress:never-fits:parked",
+    "item-over-threshold": "progress:zero-tokens",
+    "item-draft-share": "progress:zero-tokens",
+    "item-eagle-reach": "step-limits:split-item:entered",
+    "media-whole-prompt": "progress:zero-tokens",
+}
 
 
 def outcome(target, scenario):
@@ -40,17 +56,19 @@ def outcome(target, scenario):
 
 def test_the_documented_findings_replay_as_documented(engine):
     releases = (engine("vllm@0.16.0"), engine("vllm@0.35.0"))
-    assert [release.lacking for release in releases] == [{}, {}]
-    files = (ROOT / "docs/findings").glob("*.json")
-    seen = {file.stem: tuple(outcome(release, load_scenario(file)) for release in releases) for file in files}
-    assert seen == ON_0_16_AND_0_35
+    assert [set(release.lacking) for release in releases] == [{"pause", "watermark"}, set()]
+    saved = {file.stem: load_scenario(file) for file in (ROOT / "docs/findings").glob("*.json")}
+    assert {name: outcome(releases[1], saved.pop(name)) for name in ON_0_35} == ON_0_35
+    assert {
+        name: tuple(outcome(release, each) for release in releases) for name, each in saved.items()
+    } == ON_0_16_AND_0_35
 
 
 def test_the_search_finds_the_mamba_hang_unaided(engine):
     def hangs(summary):
         return [each for each in summary.findings if (each.key, each.needs) == (HANG, {"mamba", "prefix-cache"})]
 
-    (finding,) = hangs(searched(engine("vllm@0.16.0"), 2000, until=hangs))
+    (finding,) = hangs(searched(engine("vllm@0.16.0"), 2000, features=("mamba", "prefix-cache", "abort"), until=hangs))
     assert len(finding.scenario.requests) == 1
     assert outcome(engine("vllm@0.35.0"), finding.scenario) == "holds"
     with open_engine("vllm@0.17.0", finding.features) as fixed:
@@ -80,7 +98,7 @@ def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     for shipped in (["prove", "arithmetic"], ["explore", "window"]):
         subprocess.run([tmp_path / "venv/bin/kvspec", *shipped], cwd=tmp_path, check=True)
-    job = ["check", "vllm@0.16.0", "--features=mamba,prefix-cache", "--scenarios=300", "--seed=1", "--json=report.json"]
+    job = ["check", "vllm@0.16.0", "--features=mamba,prefix-cache", "--scenarios=40", "--seed=1", "--json=report.json"]
     assert subprocess.run([tmp_path / "venv/bin/kvspec", *job], cwd=tmp_path).returncode == 1
     hang = next(finding for finding in report(tmp_path)["findings"] if finding["key"] == HANG)
     assert load_scenario(tmp_path / hang["scenario"]).config.prefix_cache

@@ -69,7 +69,7 @@ _0_18 = replace(
     polls_transfers=transfer.idles_during_sends,
     takes_load=gaps.no_cached_state,
     on_turn_end=gaps.clean_turn_ends,
-    on_add=gaps.nor_a_full_pooling_prompt,
+    on_add=gaps.no_awkward_prompt_ends,
     on_reset=gaps.no_forced_reset_in_flight,
     awaits_lost_steps=gaps.no_early_return,
 )

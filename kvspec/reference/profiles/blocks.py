@@ -14,7 +14,7 @@ def lookahead_everywhere(layout: Layout, group: GroupLayout, is_fresh: bool) -> 
 
 
 def lookahead_after_admission(layout: Layout, group: GroupLayout, is_fresh: bool) -> Tokens:
-    """Every attention group gets the drafter's lookahead, except in the step that gives a request its first blocks."""
+    """Every attention group gets the drafter's lookahead, except where a request that has no KV yet is admitted."""
     return 0 if is_fresh else layout.lookahead
 
 

@@ -4,11 +4,12 @@ In most of these a release's own books are already wrong, in ways that only a co
 """
 
 from kvspec.reference.request import Request
-from kvspec.spec.arithmetic import Position, Tokens
+from kvspec.spec.arithmetic import Position, Tokens, round_down
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.features import features_of
 from kvspec.spec.layout import Layout
+from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Add, Scenario
 from kvspec.spec.trace import Loading
 
@@ -54,8 +55,11 @@ def no_grammar_in_a_pipeline(layout: Layout, request: Add) -> None:
     _gap(request.grammar and layout.pipeline_stages > 1, "a grammar in a pipeline")
 
 
-def nor_a_full_pooling_prompt(layout: Layout, request: Add) -> None:
-    """In a pipeline, neither a grammar nor a pooling prompt of the model's length is followed."""
+def no_awkward_prompt_ends(layout: Layout, request: Add) -> None:
+    """Several items in a prompt's last block are not followed, nor a pipeline's grammars and full pooling prompts."""
+    edge = round_down(request.prompt_length, layout.block_size)
+    in_last_block = sum(item.end > edge for item in items_of(request, layout))
+    _gap(layout.prefix_cache and in_last_block > 1, "several items in a cached block that output completes")
     no_grammar_in_a_pipeline(layout, request)
     is_full = request.prompt_length == layout.max_model_len
     _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
@@ -68,7 +72,8 @@ def no_synchronous_state(layout: Layout, is_asynchronous: bool, hit: Position) -
 
 
 def no_cached_state(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
-    """Every load is taken. One of a cached Mamba state is not followed."""
+    """Every load is taken. It is not followed if it is of a cached Mamba state, or follows a hit in several groups."""
+    _gap(hit and len(layout.groups) > 1, "a load after a hit in several groups")
     _gap(layout.caches_states, "a load of a cached Mamba state")
     return True
 
