@@ -69,7 +69,7 @@ def lone_request_gets_a_token(
     return gets_a_token(SOUND, given, start, known, admitted)
 
 
-@theorem(twin=Edit(sizing.limits_refusal, "max_model_len - 1", "max_model_len"))
+@theorem(twin=Edit(sizing.limits_refusal, "longest_prompt", "max_model_len"))
 def limits_are_refused_only_if_a_request_starves(
     mamba: int, block: int, length: int, budget: int, threshold: int, whole: int, share: int
 ) -> bool:

@@ -33,7 +33,9 @@ def drop_events(scenario: Scenario) -> Iterator[Scenario]:
         rest = events[:index] + events[index + 1 :]
         if isinstance(event, Add):
             rest = tuple(other for other in rest if getattr(other, "request", None) != event.request)
-        yield replace(scenario, events=rest)
+        # A scenario with no request would be inconclusive wherever its finding is gone.
+        if any(isinstance(other, Add) for other in rest):
+            yield replace(scenario, events=rest)
 
 
 def drop_features(scenario: Scenario) -> Iterator[Scenario]:
