@@ -56,10 +56,10 @@ def no_grammar_in_a_pipeline(layout: Layout, request: Add) -> None:
 
 
 def no_awkward_prompt_ends(layout: Layout, request: Add) -> None:
-    """Several items in a prompt's last block are not followed, nor a pipeline's grammars and full pooling prompts."""
+    """Some media around a prompt's last block are not followed, nor a pipeline's grammars and full pooling prompts."""
     edge = round_down(request.prompt_length, layout.block_size)
-    in_last_block = sum(item.end > edge for item in items_of(request, layout))
-    _gap(layout.prefix_cache and in_last_block > 1, "several items in a cached block that output completes")
+    ends = [item.end for item in items_of(request, layout) if item.end >= edge]
+    _gap(layout.prefix_cache and (len(ends) > 1 or edge in ends), "these media around a block that output completes")
     no_grammar_in_a_pipeline(layout, request)
     is_full = request.prompt_length == layout.max_model_len
     _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
