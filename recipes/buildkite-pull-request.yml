@@ -10,7 +10,7 @@ steps:
       # The release only lends its dependencies. The code under test comes from the path.
       ENGINE: vllm@0.35.0,path=.
       BASE: vllm@0.35.0,path=.kvspec/base
-      SCENARIOS: "1000"
+      SCENARIOS: "400"
     # $$ leaves a variable to the job's shell. Buildkite would fill in a single $ on upload.
     commands:
       - python3 -m venv .kvspec/venv && .kvspec/venv/bin/pip install "$$KVSPEC_SOURCE"

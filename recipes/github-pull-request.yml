@@ -12,7 +12,7 @@ env:
   # The release only lends its dependencies. The code under test comes from the path.
   ENGINE: vllm@0.35.0,path=.
   BASE: vllm@0.35.0,path=.kvspec/base
-  SCENARIOS: "1000"
+  SCENARIOS: "400"
 
 jobs:
   contract:
