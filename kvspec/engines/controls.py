@@ -1,10 +1,12 @@
 """Roomy scenarios, by feature. They show what an engine has, and warm it up before any clock runs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from kvspec.spec.config import Config, Group
 from kvspec.spec.scenario import Add, Event, Grammar, Pause, Reset, Scenario
+from kvspec.spec.trace import NotStarted, Outcome
 
 _FULL, _REQUEST = Group("full"), Add("control", (("text", 2),))
 
@@ -35,3 +37,10 @@ CONTROLS: dict[str, tuple[Scenario, ...]] = {
     "pipeline": (_with(pipeline_stages=2),),
 }
 """An engine has a feature if it starts on any of these, and takes its events."""
+
+
+def why_lacking(feature: str, run: Callable[[Scenario], Outcome]) -> str | None:
+    """None if the engine has the feature. All its controls are run either way, for the warm-up."""
+    outcomes = list(map(run, CONTROLS[feature]))
+    failures = [outcome for outcome in outcomes if isinstance(outcome, NotStarted)]
+    return failures[0].reason if len(failures) == len(outcomes) else None

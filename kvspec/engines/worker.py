@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Protocol
 
 from kvspec.engines import stubs
-from kvspec.engines.controls import CONTROLS
+from kvspec.engines.controls import why_lacking
 from kvspec.engines.messages import Died, Ready, Restart, Setup
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
@@ -53,15 +53,17 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
     if isinstance(plain := start(adapter, fitted(Config(), sizes), []), NotStarted):
         raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
+
+    def run_control(control: Scenario) -> Outcome:
+        control = replace(control, config=fitted(control.config, sizes))
+        return _objection(plugin, control) or run_scenario(adapter, control)
+
     lacking = {}
     for feature in sorted(setup.features):
-        controls = [replace(each, config=fitted(each.config, sizes)) for each in CONTROLS[feature]]
-        attempts = [_objection(plugin, control) or run_scenario(adapter, control) for control in controls]
-        failures = [attempt for attempt in attempts if isinstance(attempt, NotStarted)]
         if plugin.lacks(feature):
             lacking[feature] = "the plugin does not list it under `supports`"
-        elif len(failures) == len(attempts):
-            lacking[feature] = failures[0].reason
+        elif (reason := why_lacking(feature, run_control)) is not None:
+            lacking[feature] = reason
     return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
 
 

@@ -69,8 +69,7 @@ class Plan:
 
     def _evict_parked(self, asker: Request) -> bool:
         for request in reversed(self.scheduler.queue.in_order()) if self.rules.evicts_parked() else ():
-            is_loading = request.waits_for == "load" and request.load is None
-            if request.tables and request is not asker and not is_loading and self.scheduler.can_free(request):
+            if request.tables and request is not asker and not request.is_loading and self.scheduler.can_free(request):
                 self.preempt(request)
                 return True
         return False

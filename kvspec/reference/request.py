@@ -95,6 +95,11 @@ class Request:
         return self.settled + sum(chunk.count for chunk in self.in_flight)
 
     @property
+    def is_loading(self) -> bool:
+        """A transfer may still write its blocks."""
+        return self.waits_for == "load" and self.load is None
+
+    @property
     def samples_in_flight(self) -> int:
         return sum(chunk.samples for chunk in self.in_flight)
 

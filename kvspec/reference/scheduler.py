@@ -74,8 +74,7 @@ class Scheduler:
         request.discard_steps()
         self.encoder.release(request)
         self.ended.append(request.name)
-        is_loading = request.waits_for == "load" and request.load is None
-        if is_loading or self.outside.send(request.name, tuple(map(tuple, request.tables))):
+        if request.is_loading or self.outside.send(request.name, tuple(map(tuple, request.tables))):
             self.lingering[request.name] = (request, aborted)
         else:
             self.free(request, aborted)

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from kvspec.engines.client import Worker
-from kvspec.engines.controls import CONTROLS
+from kvspec.engines.controls import CONTROLS, why_lacking
 from kvspec.engines.launching import launch
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.plugins import Plugin
@@ -20,7 +20,7 @@ from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
-from kvspec.spec.trace import NotStarted, Outcome
+from kvspec.spec.trace import Outcome
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,8 @@ class Target:
 
 def reference_target(name: str) -> Target:
     description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
-    backend, lacking = InProcess(Reference(profile(name))), {}
-    for feature, controls in CONTROLS.items():
-        failures = [outcome for outcome in map(backend.run, controls) if isinstance(outcome, NotStarted)]
-        if len(failures) == len(controls):
-            lacking[feature] = failures[0].reason
+    backend = InProcess(Reference(profile(name)))
+    lacking = {feature: reason for feature in CONTROLS if (reason := why_lacking(feature, backend.run)) is not None}
     return Target(backend, description, lacking, name)
 
 

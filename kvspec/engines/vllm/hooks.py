@@ -311,8 +311,13 @@ def samples_separately(step: Any) -> bool:
     return hasattr(step, "pending_structured_output_tokens") and step.total_num_scheduled_tokens > 0
 
 
+@cache
+def _takes_arrays() -> bool:
+    return "ndarray" in str(_parameters(outputs.ModelRunnerOutput)["sampled_token_ids"].annotation)
+
+
 def runner_output(sampled: dict[str, list[int]], proposals: dict[str, list[int]] | None) -> Any:
-    as_arrays = "ndarray" in str(_parameters(outputs.ModelRunnerOutput)["sampled_token_ids"].annotation)
+    as_arrays = _takes_arrays()
     return _construct(
         outputs.ModelRunnerOutput,
         req_ids=list(sampled),
