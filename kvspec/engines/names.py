@@ -9,7 +9,7 @@ from kvspec.engines.plugins import Plugin
 from kvspec.spec.errors import KvspecError
 
 _OF_VLLM = ("scheduler", "connector", "path", "python", "adapter", "policy", "settings")
-OPTIONS = {"reference": (), "vllm": _OF_VLLM, "vllm-ascend": (*_OF_VLLM, "vllm")}
+OPTIONS = {"reference": (), "vllm": _OF_VLLM, "vllm-ascend": (*_OF_VLLM, "vllm"), "vllm-gaudi": (*_OF_VLLM, "vllm")}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""vllm-gaudi: its bucketing code, and its scheduler class on vLLM."""
