@@ -1,0 +1,1 @@
+"""kvspec's own buckets, and its profiles of vllm-gaudi."""

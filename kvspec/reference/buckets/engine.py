@@ -1,0 +1,31 @@
+"""A set of rules as a BucketEngine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kvspec.reference.buckets.rules import SOUND_BUCKETS, BucketRules
+from kvspec.spec.buckets.config import BucketConfig
+from kvspec.spec.buckets.engine import Warmed
+from kvspec.spec.buckets.listing import parse_listing
+from kvspec.spec.buckets.shapes import PHASES, Phase, Shape
+
+
+@dataclass(frozen=True)
+class BucketReference:
+    rules: BucketRules = SOUND_BUCKETS
+
+    def warm_up(self, config: BucketConfig) -> tuple[Warmed, Callable[[Phase, Shape], Shape]]:
+        rules = self.rules
+        rules.require_served(config)
+        if config.bucket_file:
+            candidates, promised = parse_listing(config.bucket_file), {}
+        else:
+            ranges = rules.ranges(config)
+            values = {dimension: rules.values(config, dimension, span) for dimension, span in ranges.items()}
+            candidates = {phase: sorted(set(rules.grid(config, phase, values))) for phase in PHASES}
+            promised = ranges if rules.limits_padding(config) else {}
+        buckets = {phase: sorted(set(rules.filtered(config, phase, candidates[phase]))) for phase in PHASES}
+        for phase in PHASES:
+            if not buckets[phase]:
+                raise RuntimeError(f"these settings leave no {phase} bucket")
+        return Warmed(buckets, promised), lambda phase, shape: rules.find(config, phase, buckets[phase], shape)

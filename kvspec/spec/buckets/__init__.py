@@ -1,0 +1,1 @@
+"""Buckets: the batch shapes that an engine compiles at warm-up, and pads every batch to."""
