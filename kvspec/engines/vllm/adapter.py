@@ -32,6 +32,8 @@ _HOOK_MODULES = (hooks, front_end, connector, real_connector, media, grammars)
 
 
 class Adapter:
+    instance_class: type[VllmInstance] = VllmInstance
+
     def __init__(self, engine: EngineName) -> None:
         self.engine = engine
         self.version = vllm.__version__.partition("+")[0]
@@ -56,7 +58,7 @@ class Adapter:
         flags = command_line(config, self.engine, self.offered)
         try:
             settings = deepcopy(_settings(self.parser, tuple(flags), config.block_size))
-            instance = VllmInstance(self.configure(config, settings), config, settings, trace)
+            instance = self.instance_class(self.configure(config, settings), config, settings, trace)
         except (Refused, Unsupported):
             raise
         except Exception as error:
