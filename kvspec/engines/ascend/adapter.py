@@ -14,6 +14,7 @@ from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
 from kvspec.engines.stubs import stub
 from kvspec.engines.vllm import adapter, front_end, hooks
+from kvspec.engines.vllm.classes import is_a
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
@@ -86,20 +87,16 @@ def _version(engine: EngineName) -> str:
     return next((each.version for each in beside), engine.version * is_the_release or "from source")
 
 
-def _is_a(core: Any, name: str) -> bool:
-    return any(cls.__name__ == name for cls in type(core.scheduler).__mro__)
-
-
 def _watermark(core: Any) -> tuple[Blocks, bool]:
     settings = core.scheduler.scheduler_config
-    if not _is_a(core, PREFILL_FIRST) or settings.chunked_prefill_enabled:
+    if not is_a(core.scheduler, PREFILL_FIRST) or settings.chunked_prefill_enabled:
         return _stock_watermark(core)
     return ceil(core.scheduler.kv_cache_config.num_blocks * getattr(settings, "watermark", 0.01)), False
 
 
 def _returns_victims(core: Any) -> bool:
     transfer = core.vllm_config.kv_transfer_config
-    return _is_a(core, RECOMPUTE) and transfer is not None and not transfer.is_kv_producer
+    return is_a(core.scheduler, RECOMPUTE) and transfer is not None and not transfer.is_kv_producer
 
 
 def _reset_prefix_cache(core: Any, preempt: bool) -> bool:

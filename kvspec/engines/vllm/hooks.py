@@ -25,6 +25,7 @@ from vllm.v1.core.sched.output import CachedRequestData
 from vllm.v1.engine import EngineCoreRequest
 from vllm.v1.engine.core import EngineCore
 
+from kvspec.engines.vllm.classes import is_a
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, HEAD_SIZE, Layer
 from kvspec.spec.arithmetic import Blocks, Position, Tokens
 from kvspec.spec.errors import Unsupported
@@ -171,7 +172,7 @@ def switches(core: Any) -> dict[str, bool]:
         "prefix_cache": bool(scheduler.kv_cache_manager.enable_caching),
         "priority": getattr(getattr(scheduler, "policy", None), "value", None) == "priority",
         # A class given by name bypasses vLLM's own choice between its two schedulers.
-        "async_steps": overlaps and any(cls.__name__ == "AsyncScheduler" for cls in type(scheduler).__mro__),
+        "async_steps": overlaps and is_a(scheduler, "AsyncScheduler"),
     }
 
 

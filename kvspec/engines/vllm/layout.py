@@ -9,6 +9,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 
 from kvspec.engines.names import EngineName
 from kvspec.engines.vllm import connector, hooks, media
+from kvspec.engines.vllm.classes import is_a
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.models import Layer, layers_of
 from kvspec.spec.config import Config
@@ -129,13 +130,12 @@ def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
 
 def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
     """The span is the model's, not the manager's: what attention reads does not depend on the manager."""
-    classes = {cls.__name__ for cls in type(manager).__mro__}
     has_drafter = any(layer.is_drafter for layer in layers)
-    if not classes & _KNOWN_MANAGERS:
+    if not is_a(manager, *_KNOWN_MANAGERS):
         return GroupLayout("unknown", manager.block_size)
-    if "CrossAttentionManager" in classes:
+    if is_a(manager, "CrossAttentionManager"):
         return GroupLayout("cross", manager.block_size, config.media_size)
-    if "FullAttentionManager" in classes:
+    if is_a(manager, "FullAttentionManager"):
         # This includes local layers, where vLLM has turned its hybrid allocator off.
         return GroupLayout("full", manager.block_size, has_drafter=has_drafter)
     group = layers[0].group
