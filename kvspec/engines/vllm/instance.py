@@ -8,11 +8,11 @@ from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, re
 from kvspec.engines.vllm.executor import Executor, Tokens
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
+from kvspec.engines.vllm.surroundings import Surroundings
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.fake_model import text_of
 from kvspec.spec.media import prompt_tokens
-from kvspec.spec.outside import Outside
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import (
     Audit,
@@ -36,7 +36,7 @@ class VllmInstance:
         with media.declaring_media(config.media_size) if config.media_size else nullcontext():
             self.core = hooks.new_core(vllm_config, lambda settings: self._executor(config, settings))
         self.layout = layout_of(self.core, config, engine)
-        self.runner, self.outside, self.compiler = Runner(self.layout), Outside(self.layout), grammars.Compiler()
+        self.runner, self.outside, self.compiler = Runner(self.layout), Surroundings(self.layout), grammars.Compiler()
         self.traffic = Traffic()
         self.held: dict[str, BlocksByGroup] = {}
         self.running: set[str] = set()
@@ -77,8 +77,7 @@ class VllmInstance:
         front_end.set_pause(self.core, mode)
 
     def reset(self, preempt: bool) -> WasReset:
-        if isinstance(self.outside, real_connector.Watched):
-            raise Unsupported("a reset of a real connector's store is not driven")
+        self.outside.before_reset()
         done = front_end.reset_prefix_cache(self.core, preempt)
         victims = self._stopped()
         self.reset_victims |= victims
@@ -115,14 +114,12 @@ class VllmInstance:
             hooks.report_pooled(output, list(map(self.runner.is_caught_up, output.req_ids)))
         if self.layout.connector != "none":
             connector.report_transfers(output, self.traffic, self.layout)
-        if isinstance(self.outside, real_connector.Watched) and self.outside.ended_jobs:
-            real_connector.report_jobs(output, self.outside.ended_jobs, self.layout.pipeline_stages)
+        self.outside.report(output)
 
     def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""
         results = self.runner.run(step)
-        if isinstance(self.outside, real_connector.Watched):
-            self.outside.take_orders(step)
+        self.outside.take_orders(step)
         self.traffic = self.outside.step()
         self.compiler.finish(self.traffic.compiled)
         before, self.held = self.held, self._holdings()

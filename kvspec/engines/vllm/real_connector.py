@@ -4,9 +4,10 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from kvspec.engines.vllm.surroundings import Surroundings
 from kvspec.spec.arithmetic import BlockId, Position
+from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Layout
-from kvspec.spec.outside import Outside
 from kvspec.spec.scenario import MAX_DELAY
 from kvspec.spec.trace import BlocksByGroup, Loading, Traffic
 
@@ -52,7 +53,7 @@ def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
     return {int(block): -1 - int(place) for block, place in zip(blocks, places, strict=True)}
 
 
-class Watched(Outside):
+class Watched(Surroundings):
     """The connector decides what is loaded and sent. A request's script only says how long that takes."""
 
     def __init__(self, layout: Layout, connector: Any) -> None:
@@ -69,7 +70,7 @@ class Watched(Outside):
         _watch(connector, "request_finished_all_groups", self._on_end)
 
     def take_orders(self, step: Any) -> None:
-        """Call it before `step`. A store begins after the step that orders it."""
+        """A store begins after the step that orders it."""
         jobs, awaited = ordered_jobs(step), awaited_jobs(step)
         for job in jobs:
             if job.is_load:
@@ -92,6 +93,13 @@ class Watched(Outside):
         self.steps_without_cause = 0 if is_under_way or not traffic.unanswered else self.steps_without_cause + 1
         traffic.is_busy = is_under_way or 0 < self.steps_without_cause <= MAX_DELAY
         return traffic
+
+    def report(self, output: Any) -> None:
+        if self.ended_jobs:
+            report_jobs(output, self.ended_jobs, self.layout.pipeline_stages)
+
+    def before_reset(self) -> None:
+        raise Unsupported("a reset of a real connector's store is not driven")
 
     def _on_answer(self, answer: tuple[int | None, bool], request: Any, local: Position) -> None:
         if answer[0] is None:
