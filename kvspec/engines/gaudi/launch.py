@@ -11,8 +11,6 @@ from kvspec.spec.errors import KvspecError
 
 
 def launch(engine: EngineName, progress: Progress) -> Launch:
-    if not engine.scheduler:
-        raise KvspecError("vllm-gaudi schedules only with scheduler=HPUAsyncScheduler")
     if engine.version:
         raise KvspecError("vllm-gaudi is not on PyPI, so give a checkout with path=DIR, and its vLLM with vllm=VERSION")
     if not _is_there("vllm_gaudi", engine):
