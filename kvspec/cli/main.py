@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.difference import KINDS
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES
@@ -27,8 +28,8 @@ app.add_typer(engines, name="engines")
 Engine = Annotated[
     str | None,
     typer.Argument(
-        help="reference (the default), vllm[@VERSION] or vllm-ascend[@VERSION]; then ,scheduler= ,connector= "
-        ",path= ,python= ,adapter= ,settings= ,vllm="
+        help="reference (the default), vllm[@VERSION], vllm-ascend[@VERSION] or vllm-gaudi; then "
+        ",scheduler= ,connector= ,path= ,python= ,adapter= ,settings= ,vllm="
     ),
 ]
 ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
@@ -39,7 +40,12 @@ JobSummary = Annotated[Path | None, typer.Option(metavar="FILE", help="Append a 
 Time = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")]
 Scenarios = Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Random by default.")]
-Features = Annotated[str | None, typer.Option(metavar="A,B", help=f"Only these of {', '.join(FEATURES)}.")]
+Features = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B", help=f"Only these of {', '.join(FEATURES)}. For buckets: {', '.join(BUCKET_FEATURES)}."
+    ),
+]
 Corpus = Annotated[Path | None, typer.Option(metavar="DIR", help="Replay the scenarios in DIR first.")]
 Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings not in FILE.")]
 UpdateBaseline = Annotated[bool, typer.Option("--update-baseline", help="Write that file.")]

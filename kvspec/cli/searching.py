@@ -13,11 +13,14 @@ from kvspec.files.baselines import baseline_text, load_baseline
 from kvspec.files.scenarios import load_corpus
 from kvspec.files.settings import Settings
 from kvspec.search import campaign, known
+from kvspec.search.buckets.campaign import search_buckets
+from kvspec.search.buckets.targets import BucketSubject
+from kvspec.search.subjects import AnySubject
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import Subject
+from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import parse_features
+from kvspec.spec.features import FEATURES, parse_features
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ class SearchOptions:
 class Search:
     """Reads every file and checks every path at once, before an engine takes its time to start."""
 
-    def __init__(self, options: SearchOptions, settings: Settings, outputs: Outputs) -> None:
-        self.plan = _plan(options, settings)
+    def __init__(self, options: SearchOptions, settings: Settings, outputs: Outputs, buckets: bool) -> None:
+        self.plan = _plan(options, settings, buckets)
         self.outputs = session.with_folder(outputs, settings)
         path = options.baseline or (Path(settings.baseline) if settings.baseline else None)
         if options.update_baseline and path is None:
@@ -50,7 +53,7 @@ class Search:
 
     def run(
         self,
-        subject: Subject,
+        subject: AnySubject,
         summary: Summary,
         progress: Progress,
         interrupts: Interrupts,
@@ -59,7 +62,8 @@ class Search:
         """`excuse` may set further findings aside."""
 
         def on_change(doing: str) -> None:
-            counts = f"{summary.scenarios:,} scenarios, {summary.steps:,} steps, {len(summary.findings)} found"
+            steps = "" if summary.about_buckets else f"{summary.steps:,} steps, "
+            counts = f"{summary.scenarios:,} scenarios, {steps}{len(summary.findings)} found"
             progress(f"{doing}: {counts}", min(1, self.plan.share_done(summary)))
 
         interrupts.patient = True
@@ -67,7 +71,10 @@ class Search:
         foreign = [entry for entry in self.baseline if entry.key.startswith(AGREEMENT) != summary.compares]
         entries = known.still_reproducing(subject, [entry for entry in self.baseline if entry not in foreign], summary)
         try:
-            campaign.search(subject, self.plan, summary, interrupts.stopped, on_change)
+            if isinstance(subject, BucketSubject):
+                search_buckets(subject, self.plan, summary, interrupts.stopped, on_change)
+            else:
+                campaign.search(subject, self.plan, summary, interrupts.stopped, on_change)
         finally:
             # A search that is cut short must not fail on what is known either.
             if self.to_update:
@@ -77,7 +84,7 @@ class Search:
             excuse()
 
 
-def _plan(options: SearchOptions, settings: Settings) -> campaign.Plan:
+def _plan(options: SearchOptions, settings: Settings, buckets: bool) -> campaign.Plan:
     seconds, scenarios = options.seconds, options.scenarios
     if seconds is None and scenarios is None:
         seconds, scenarios = settings.time, settings.scenarios
@@ -85,12 +92,14 @@ def _plan(options: SearchOptions, settings: Settings) -> campaign.Plan:
         raise KvspecError("give --time or --scenarios, not both")
     elif seconds is not None:
         session.require_seconds("--time", seconds)
-    names = settings.features if options.features is None else options.features.split(",")
+    offered = BUCKET_FEATURES if buckets else FEATURES
+    names = settings.features_among(offered) if options.features is None else options.features.split(",")
     corpus = options.corpus or settings.corpus
     return campaign.Plan(
         seed=next(each for each in (options.seed, settings.seed, randrange(10**6)) if each is not None),
         seconds=seconds or campaign.DEFAULT_SECONDS,
         scenarios=scenarios,
-        features=None if names is None else parse_features(names),
+        features=None if names is None else parse_features(names, offered),
+        offered=offered,
         corpus=load_corpus(Path(corpus)) if corpus else {},
     )

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.live import live_progress
@@ -12,9 +14,12 @@ from kvspec.engines.store import Progress
 from kvspec.files.settings import Settings
 from kvspec.report.saved import DEFAULT_FOLDER, Saved, save
 from kvspec.search.backends import Target, open_engine
+from kvspec.search.subjects import AnyTarget, open_target
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
+
+Opened = TypeVar("Opened", bound=AnyTarget)
 
 EXIT_STATUS = {"holds": 0, "refused": 0, "violated": 1, "inconclusive": 3, "unsupported": 3}
 
@@ -34,12 +39,26 @@ def with_folder(outputs: Outputs, settings: Settings) -> Outputs:
 
 
 def run(summary: Summary, features: Features, job: Callable[[Target, Progress, Interrupts], None]) -> None:
+    _run(summary, lambda progress: open_engine(summary.engine, features, progress), job)
+
+
+def run_either_kind(
+    summary: Summary, features: Features, job: Callable[[AnyTarget, Progress, Interrupts], None]
+) -> None:
+    _run(summary, lambda progress: open_target(summary.engine, summary.about_buckets, features, progress), job)
+
+
+def _run(
+    summary: Summary,
+    opened: Callable[[Progress], AbstractContextManager[Opened]],
+    job: Callable[[Opened, Progress, Interrupts], None],
+) -> None:
     interrupts = Interrupts()
     try:
         with (
             interrupts.handled(),
             live_progress() as progress,
-            open_engine(summary.engine, features, progress) as target,
+            opened(progress) as target,
         ):
             summary.description = target.description
             job(target, progress, interrupts)

@@ -1,72 +1,22 @@
-"""Starts a worker process and talks to it."""
+"""A real engine's scheduler as a Backend."""
 
-import os
-import signal
-import subprocess
-from contextlib import suppress
-from dataclasses import dataclass
-from multiprocessing import Pipe
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
-
-import kvspec
-from kvspec.engines.messages import Died, Ready, Restart, Setup
+from kvspec.engines.messages import Died, Setup
 from kvspec.engines.names import EngineName
-from kvspec.engines.watchdog import BLOCKED_SECONDS
+from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.trace import Crashed, Outcome, Run
+from kvspec.spec.trace import Outcome, Run
 
-START_SECONDS = 900
 SCENARIOS_PER_PROCESS = 500
 """Engines expect to start once, and keep some memory from each start."""
 
 
-@dataclass(frozen=True)
-class Launch:
-    python: str
-    adapter_module: str
-    paths: list[Path]
-    environment: dict[str, str]
-    entry_points: str
-    """Entry points that the engine finds in the worker, and nowhere else."""
-
-
-class Worker:
-    """A Backend whose engine lives in another process, with dependencies of its own."""
-
+class Worker(WorkerProcess):
     def __init__(self, launch: Launch, engine: EngineName, features: Features) -> None:
-        self.folder = TemporaryDirectory(prefix="kvspec-")
-        self.log = Path(self.folder.name, "log")
-        self.connection, theirs = Pipe()
+        super().__init__(launch, "kvspec.engines.worker", Setup(launch.adapter_module, engine, features))
         self.scenarios = 0
-        paths = os.pathsep.join(map(str, [self._site(launch), *launch.paths]))
-        with theirs, self.log.open("ab") as log:
-            try:
-                self.process = subprocess.Popen(
-                    [launch.python, "-m", "kvspec.engines.worker", str(theirs.fileno())],
-                    env=os.environ | launch.environment | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"},
-                    cwd=self.folder.name,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[theirs.fileno()],
-                    # Ctrl-C stays with kvspec, and one signal later ends whatever the engine has spawned.
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise KvspecError(f"cannot run {launch.python}: {error.strerror}") from error
-        try:
-            self._send(Setup(launch.adapter_module, engine, features))
-            if not self.connection.poll(START_SECONDS):
-                raise KvspecError(f"{engine.name} did not start within {START_SECONDS} seconds")
-            self.ready: Ready = self._receive()
-        except BaseException:
-            self.close()
-            raise
 
     def run(self, scenario: Scenario) -> Outcome:
         if self.scenarios >= SCENARIOS_PER_PROCESS:
@@ -79,57 +29,11 @@ class Worker:
         if not isinstance(reply, Died):
             outcome: Outcome = reply
             return outcome
-        crash = _crash(reply.status)
+        crash = crash_of_process(reply.status)
         if not isinstance(layout, Layout):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
 
     def restart(self) -> None:
-        self._send(Restart())
-        self._receive()
+        super().restart()
         self.scenarios = 0
-        self.log.write_bytes(b"")
-
-    def close(self) -> None:
-        # A worker that is between scenarios leaves by itself, which lets it reap its fork.
-        self.connection.close()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-        self.folder.cleanup()
-
-    def _site(self, launch: Launch) -> Path:
-        """A folder that offers kvspec's code to the worker, without the packages installed beside it."""
-        site = Path(self.folder.name, "site")
-        metadata = site / "kvspec_worker-0.dist-info"
-        metadata.mkdir(parents=True)
-        (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: kvspec-worker\nVersion: 0\n")
-        (metadata / "entry_points.txt").write_text(launch.entry_points)
-        (site / "kvspec").symlink_to(Path(kvspec.__file__).parent)
-        return site
-
-    def _send(self, message: object) -> None:
-        # If the worker is gone, the next read says why.
-        with suppress(ConnectionError):
-            self.connection.send(message)
-
-    def _receive(self) -> Any:
-        try:
-            message = self.connection.recv()
-        except (EOFError, ConnectionError):
-            raise KvspecError(f"the engine's process ended: {self._last_words()}") from None
-        if isinstance(message, KvspecError):
-            raise message
-        return message
-
-    def _last_words(self) -> str:
-        return (self.log.read_text(errors="replace").strip().splitlines() or ["it left no message"])[-1]
-
-
-def _crash(status: int) -> Crashed:
-    if status == -signal.SIGALRM:
-        return Crashed("spin", "", f"one call into the engine did not return within {BLOCKED_SECONDS} seconds")
-    how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
-    return Crashed("exit", "", f"the engine's process {how}")

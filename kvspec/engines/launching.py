@@ -1,9 +1,9 @@
 """How the worker of each real engine starts."""
 
 from kvspec.engines.ascend import launch as ascend
-from kvspec.engines.client import Launch
 from kvspec.engines.gaudi import launch as gaudi
 from kvspec.engines.names import EngineName
+from kvspec.engines.process import Launch
 from kvspec.engines.store import Progress
 from kvspec.engines.vllm import launch as vllm
 

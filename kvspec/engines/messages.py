@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kvspec.engines.names import EngineName
+from kvspec.spec.buckets.config import Strategy
 from kvspec.spec.features import Features
 from kvspec.spec.sizes import Sizes
 
@@ -22,6 +23,8 @@ class Ready:
     lacking: dict[str, str]
     """The features that the engine cannot start with, and why."""
     sizes: Sizes
+    strategy: Strategy = "exponential"
+    """Of an engine with buckets, when no variable names one."""
 
 
 @dataclass

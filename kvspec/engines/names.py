@@ -33,6 +33,13 @@ class EngineName:
     def module(self) -> str:
         return self.name.replace("-", "_")
 
+    @property
+    def has_buckets(self) -> bool:
+        """Then its scenarios are about buckets, and not about scheduling."""
+        if self.name == "reference":
+            return self.version == "buckets" or self.version.startswith("vllm-gaudi")
+        return self.name == "vllm-gaudi" and not self.scheduler
+
 
 def parse_engine(text: str) -> EngineName:
     head, *pairs = (part.strip() for part in text.split(","))

@@ -1,11 +1,7 @@
-"""The worker process. It imports an engine once, then runs scenarios in forked copies of itself.
-
-A copy that exits or is killed costs one more fork, not one more import.
-"""
+"""The worker process. It imports an engine once, then runs scenarios in forked copies of itself."""
 
 import os
 import sys
-import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
@@ -14,7 +10,8 @@ from typing import Protocol
 
 from kvspec.engines import stubs
 from kvspec.engines.controls import why_lacking
-from kvspec.engines.messages import Died, Ready, Restart, Setup
+from kvspec.engines.forks import serve_in_forks
+from kvspec.engines.messages import Ready, Setup
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.spec.config import Config
@@ -25,8 +22,6 @@ from kvspec.spec.player import Player, run_scenario, start
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import fitted
 from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
-
-_PARENT_GONE = 111
 
 
 class Adapter(Engine, Protocol):
@@ -90,19 +85,6 @@ def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]
     return Run(instance.layout, trace)
 
 
-def serve(adapter: Adapter, plugin: Plugin, parent: Connection) -> int:
-    """Runs in a forked copy. The Layout goes first, in case the engine takes the process down."""
-    try:
-        while not isinstance(message := parent.recv(), Restart):
-            try:
-                parent.send(_objection(plugin, message) or run(adapter, message, parent.send))
-            except KvspecError as error:
-                parent.send(error)
-    except (EOFError, ConnectionError):
-        return _PARENT_GONE
-    return 0
-
-
 def main(parent: Connection) -> None:
     setup: Setup = parent.recv()
     try:
@@ -111,17 +93,8 @@ def main(parent: Connection) -> None:
         parent.send(error)
         return
     parent.send(ready)
-    while True:
-        if (child := os.fork()) == 0:
-            try:
-                os._exit(serve(adapter, setup.engine.plugin, parent))
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if status == _PARENT_GONE:
-            return
-        parent.send(Died(status))
+    # The Layout goes first, in case the engine takes the process down.
+    serve_in_forks(parent, lambda each: _objection(setup.engine.plugin, each) or run(adapter, each, parent.send))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from kvspec.files.scenarios import ScenarioFile, scenario_text
+from kvspec.files.scenarios import AnyFile, scenario_text
 from kvspec.files.validation import parse_json, read_file
 from kvspec.spec.baseline import Entry
 
@@ -22,7 +22,7 @@ class _Entry(BaseModel):
     features: frozenset[str]
     situations: frozenset[str]
     reason: str = ""
-    scenario: ScenarioFile
+    scenario: AnyFile
 
 
 class _File(BaseModel):
@@ -36,7 +36,8 @@ def load_baseline(path: Path) -> list[Entry]:
     def parse(content: bytes) -> list[Entry]:
         entries = parse_json(content, _File, FORMAT).entries
         return [
-            Entry(each.key, each.features, each.situations, each.scenario.scenario(), each.reason) for each in entries
+            Entry(each.key, each.features, each.situations, each.scenario.root.scenario(), each.reason)
+            for each in entries
         ]
 
     return read_file(path, parse)

@@ -5,11 +5,14 @@ from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from kvspec.files.validation import parse_json, read_file
+from kvspec.spec.buckets.config import BucketConfig
+from kvspec.spec.buckets.scenario import BucketScenario, Probe
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.kinds import AnyScenario
 from kvspec.spec.scenario import Event, Scenario
 
 FORMAT = 2
@@ -28,23 +31,49 @@ class ScenarioFile(BaseModel):
         return Scenario(self.config, self.events)
 
 
+class BucketFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    format: Literal[2]
+    kind: Literal["buckets"]
+    config: BucketConfig
+    probes: tuple[Probe, ...] = ()
+
+    def scenario(self) -> BucketScenario:
+        return BucketScenario(self.config, self.probes)
+
+
+class AnyFile(RootModel[Annotated[ScenarioFile | BucketFile, Field(discriminator="kind")]]):
+    pass
+
+
+def load_any_scenario(path: Path | str) -> AnyScenario:
+    return read_file(path, lambda content: parse_json(content, AnyFile, FORMAT).root.scenario())
+
+
 def load_scenario(path: Path | str) -> Scenario:
-    return read_file(path, lambda content: parse_json(content, ScenarioFile, FORMAT).scenario())
+    if isinstance(scenario := load_any_scenario(path), BucketScenario):
+        raise KvspecError(f"{path}: this needs a scenario about scheduling, and the file is about buckets")
+    return scenario
 
 
-def load_corpus(folder: Path) -> dict[str, Scenario]:
+def load_corpus(folder: Path) -> dict[str, AnyScenario]:
     """Every `.json` file under a folder, by its path there."""
     if not folder.is_dir():
         raise KvspecError(f"{folder}: no such folder")
-    return {str(path.relative_to(folder)): load_scenario(path) for path in sorted(folder.rglob("*.json"))}
+    return {str(path.relative_to(folder)): load_any_scenario(path) for path in sorted(folder.rglob("*.json"))}
 
 
-def scenario_text(scenario: Scenario) -> str:
+def scenario_text(scenario: AnyScenario) -> str:
     """Every knob is spelled out, because an engine's defaults change between releases."""
     knobs = ",\n".join(f"    {_json(knob)}: {_json(value)}" for knob, value in asdict(scenario.config).items())
-    events = ",\n".join(f"    {_json(event_fields(event))}" for event in scenario.events)
-    head = f'  "format": {FORMAT},\n  "kind": "scheduling"'
-    return f'{{\n{head},\n  "config": {{\n{knobs}\n  }},\n  "events": [\n{events}\n  ]\n}}\n'
+    if isinstance(scenario, BucketScenario):
+        kind, name, items = "buckets", "probes", list(map(asdict, scenario.probes))
+    else:
+        kind, name, items = "scheduling", "events", list(map(event_fields, scenario.events))
+    lines = ",\n".join(f"    {_json(item)}" for item in items)
+    head = f'  "format": {FORMAT},\n  "kind": "{kind}"'
+    return f'{{\n{head},\n  "config": {{\n{knobs}\n  }},\n  "{name}": [\n{lines}\n  ]\n}}\n'
 
 
 def event_fields(event: Event) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
 from kvspec.files.validation import read_file
+from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import MAX_LENGTH
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import parse_features
+from kvspec.spec.features import FEATURES, parse_features
 
 _Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
 _Size = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
@@ -76,6 +77,12 @@ class Settings(PluginSettings):
     """How the project's scheduler class admits and preempts. With `own`, `diff` compares outcomes only."""
     ignore: list[str] = []
     """The kinds of difference that are intended."""
+
+    def features_among(self, offered: tuple[str, ...]) -> list[str] | None:
+        """A project can have a scheduler and buckets. A list that is meant for the one says nothing of the other."""
+        names = set(self.features or ())
+        for_the_other = not names <= set(offered) and any(names <= set(each) for each in (FEATURES, BUCKET_FEATURES))
+        return None if for_the_other else self.features
 
     def declared(self, engine: str) -> str:
         """The name with what the project declares in it, so that a replay command works outside the project too."""

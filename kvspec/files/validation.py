@@ -15,6 +15,9 @@ MAX_BYTES = 4 * 2**20
 
 _PLAINER = {"unexpected_keyword_argument": "unknown key", "extra_forbidden": "unknown key", "missing": "missing"}
 
+_KINDS = ("scheduling", "buckets")
+"""Pydantic puts the kind of a scenario in a place, though it is no key."""
+
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -64,6 +67,7 @@ def require_known_format(data: object, newest: int) -> None:
 def first_problem(error: ValidationError) -> str:
     # A misspelt key also shows as a missing one, and the misspelling is the better hint.
     problem = min(error.errors(), key=lambda each: _PLAINER.get(each["type"]) != "unknown key")
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
+    parts = (part for part in problem["loc"] if part not in _KINDS)
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     return f"{place}: {message}" if place else message

@@ -5,7 +5,9 @@ import json
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
 from kvspec.spec.baseline import Entry
+from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
+from kvspec.spec.kinds import AnyFinding
 
 FORMAT = 1
 
@@ -26,6 +28,7 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
                 "message": saved.finding.violation.message,
                 "scenario": str(saved.path),
                 "replay": saved.command,
+                **({"witness": str(saved.witness)} if saved.witness else {}),
                 **_difference(saved.finding),
             }
             for saved in findings
@@ -60,10 +63,12 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
     return json.dumps(report, indent=2) + "\n"
 
 
-def _identity(finding: Finding | Entry) -> dict[str, object]:
+def _identity(finding: AnyFinding | Entry) -> dict[str, object]:
     return {"key": finding.key, "features": sorted(finding.features), "situations": sorted(finding.situations)}
 
 
-def _difference(finding: Finding) -> dict[str, object]:
+def _difference(finding: AnyFinding) -> dict[str, object]:
+    if not isinstance(finding, Finding):
+        return {"kind": finding.violation.clause} if finding.violation.property == AGREEMENT else {}
     sides = [{"engine": side.engine, "breaks": side.violation and key_of(side.violation)} for side in finding.sides]
     return {"kind": finding.violation.clause, "sides": sides} if sides else {}

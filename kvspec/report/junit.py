@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from kvspec.contract.buckets import BUCKET_PROPERTIES
 from kvspec.contract.judge import PROPERTIES
 from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
@@ -25,7 +26,8 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
         theorem = case(statement.name)
         if tag := _STATEMENT_TAGS.get(statement.verdict):
             SubElement(theorem, tag, message=statement.verdict).text = statement_text(statement)
-    for name in (AGREEMENT,) if summary.compares else PROPERTIES:
+    properties = BUCKET_PROPERTIES if summary.about_buckets else PROPERTIES
+    for name in (AGREEMENT,) if summary.compares else properties:
         failures = [saved for saved in findings if saved.finding.violation.property == name]
         for saved in failures:
             message = printable(saved.finding.violation.message)

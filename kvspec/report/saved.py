@@ -7,17 +7,19 @@ from hashlib import sha256
 from pathlib import Path
 
 from kvspec.files.scenarios import scenario_text
-from kvspec.spec.finding import Finding
+from kvspec.spec.buckets.finding import BucketFinding
+from kvspec.spec.kinds import AnyFinding
 
 DEFAULT_FOLDER = Path("kvspec-findings")
 
 
 @dataclass(frozen=True)
 class Saved:
-    finding: Finding
+    finding: AnyFinding
     path: Path
     engine: str
     comparison: tuple[str, ...] = ()
+    witness: Path | None = None
 
     @property
     def command(self) -> str:
@@ -26,11 +28,16 @@ class Saved:
         return shlex.join(["kvspec", "replay", str(self.path), self.engine])
 
 
-def save(finding: Finding, engine: str, folder: Path, comparison: tuple[str, ...] = ()) -> Saved:
+def save(finding: AnyFinding, engine: str, folder: Path, comparison: tuple[str, ...] = ()) -> Saved:
     """The name ends in a digest of the content, so that no run overwrites another's scenario."""
     content = scenario_text(finding.scenario).encode()
     label = re.sub(r"[^A-Za-z0-9]+", "-", finding.key)[:100]
     path = folder / f"{label}-{sha256(content).hexdigest()[:8]}.json"
     folder.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    return Saved(finding, path, engine, comparison)
+    if not isinstance(finding, BucketFinding) or not finding.witness:
+        return Saved(finding, path, engine, comparison)
+    # Another suffix keeps it out of a corpus, where an engine with buckets could not run it.
+    witness = path.with_suffix(".witness")
+    witness.write_bytes(scenario_text(finding.witness).encode())
+    return Saved(finding, path, engine, comparison, witness)

@@ -2,42 +2,71 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from pathlib import Path
 
 from kvspec.files.scenarios import event_fields
+from kvspec.report.bucket_settings import settings_lines
 from kvspec.report.saved import Saved
 from kvspec.report.steps import side_by_side, step_table
+from kvspec.search.buckets.probes import lookups_of
 from kvspec.search.summary import Summary
 from kvspec.spec.baseline import Entry
+from kvspec.spec.buckets.finding import BucketFinding
 from kvspec.spec.config import Config
+from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
+from kvspec.spec.kinds import AnyFinding
 from kvspec.spec.scenario import Abort, Event, Pause, Reset, Resume, Step
 
 EVENTS_SHOWN = 20
+WITNESS_EVENTS_SHOWN = 4
+RUNNER_MODEL = "what a runner asks for is kvspec's model of it; no runner was run"
 
 
-def title(finding: Finding | Entry) -> str:
+def title(finding: AnyFinding | Entry) -> str:
     return f"{finding.key} [{', '.join(sorted(finding.needs))}]" if finding.needs else finding.key
 
 
 def finding_text(saved: Saved) -> str:
     finding = saved.finding
-    message, events = finding.violation.message, finding.scenario.events
-    more = [f"and {len(events) - EVENTS_SHOWN} more"] if len(events) > EVENTS_SHOWN else []
-    sections = {
+    sections = (
+        _scheduling_sections(finding) if isinstance(finding, Finding) else _bucket_sections(finding, saved.witness)
+    )
+    lines = [title(finding), f"  {finding.violation.message}", ""]
+    for heading, rows in (sections | {"replay": [saved.command]}).items():
+        lines += (f"  {heading if index == 0 else '':8}{row}" for index, row in enumerate(rows))
+    return "\n".join(map(printable, lines))
+
+
+def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:
+    return {
         "config": list(knobs(finding)) or ["the defaults"],
-        "events": [event_text(event) for event in events[:EVENTS_SHOWN]] + more,
+        "events": events_text(finding.scenario.events, EVENTS_SHOWN),
         "steps": side_by_side(finding.sides) if finding.sides else step_table(finding.run.trace),
         "broken": [
             f"{side.engine} breaks {key_of(side.violation)}: {side.violation.message}"
             for side in finding.sides
             if side.violation
         ],
-        "replay": [saved.command],
     }
-    lines = [title(finding), f"  {message}", ""]
-    for heading, rows in sections.items():
-        lines += (f"  {heading if index == 0 else '':8}{row}" for index, row in enumerate(rows))
-    return "\n".join(map(printable, lines))
+
+
+def _bucket_sections(finding: BucketFinding, witness: Path | None) -> dict[str, list[str]]:
+    sections = {"config": settings_lines(finding.scenario.config)}
+    if finding.witness:
+        where = f", saved as {witness}" if witness else ""
+        events = events_text(finding.witness.events, WITNESS_EVENTS_SHOWN)
+        sections["shape"] = [f"the reference scheduler produces it on these events{where}", *events]
+    elif finding.violation.property != AGREEMENT and lookups_of(finding.scenario.probes):
+        sections["shape"] = ["its scenario is too large to play"]
+    if finding.violation.property.startswith("bucket-"):
+        sections["basis"] = [RUNNER_MODEL]
+    return sections
+
+
+def events_text(events: tuple[Event, ...], shown: int) -> list[str]:
+    more = [f"and {len(events) - shown} more"] if len(events) > shown else []
+    return [event_text(event) for event in events[:shown]] + more
 
 
 def printable(text: str) -> str:
@@ -67,7 +96,9 @@ def verdict_line(summary: Summary) -> str:
         parts.append(f"{len(summary.known)} known")
     effort = [f"{count:,} {what}" for what, count in summary.counts.items()]
     if summary.scenarios or not effort:
-        effort += [_counted(summary.scenarios, "scenario"), _counted(summary.steps, "step")]
+        effort += [_counted(summary.scenarios, "scenario")] + [_counted(summary.steps, "step")] * (
+            not summary.about_buckets
+        )
     parts.append(f"{', '.join(effort)} in {summary.seconds:.1f} s")
     if summary.seed is not None:
         parts.append(f"{summary.verdicts['refused'] / max(1, summary.scenarios):.0%} of configs refused")

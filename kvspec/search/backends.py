@@ -16,6 +16,7 @@ from kvspec.reference.profiles import RULE_SETS, profile
 from kvspec.reference.rules import Rules
 from kvspec.search.verdict import Result, examine
 from kvspec.spec.engine import Backend, Engine
+from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.player import run_scenario
 from kvspec.spec.scenario import Scenario
@@ -82,6 +83,9 @@ def resolve_engine(text: str) -> EngineName:
 @contextmanager
 def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
     engine = resolve_engine(text)
+    if engine.has_buckets:
+        hint = "; add scheduler=HPUAsyncScheduler for the plugin's" if engine.name == "vllm-gaudi" else ""
+        raise KvspecError(f"{text} has buckets, and this needs a scheduler{hint}")
     if engine.name == "reference":
         yield reference_target(engine.version or "reference")
         return

@@ -7,12 +7,14 @@ from itertools import takewhile
 from time import monotonic
 
 from kvspec.contract.situations import reachable_with
+from kvspec.search.subjects import AnySubject, examine_saved
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Triage
 from kvspec.search.verdict import Subject
 from kvspec.search.walker import Walker
 from kvspec.spec.features import FEATURES, Features
-from kvspec.spec.scenario import Scenario
+from kvspec.spec.finding import Finding
+from kvspec.spec.kinds import AnyScenario
 
 DEFAULT_SECONDS = 60.0
 
@@ -25,12 +27,13 @@ class Plan:
     """If given, it replaces the time limit."""
     features: Features | None = None
     """None means all that the engine has. One that is named but lacking makes the run inconclusive."""
-    corpus: dict[str, Scenario] = field(default_factory=dict)
+    corpus: dict[str, AnyScenario] = field(default_factory=dict)
     """Replayed first, on top of the time or the count."""
+    offered: tuple[str, ...] = FEATURES
 
     @property
     def wanted(self) -> Features:
-        return frozenset(FEATURES) if self.features is None else self.features
+        return frozenset(self.offered) if self.features is None else self.features
 
     def share_done(self, summary: Summary) -> float:
         if self.scenarios:
@@ -49,10 +52,8 @@ def search(
     features = wanted.difference(subject.lacking)
     summary.not_checked += [f"the feature {name}: {subject.lacking[name]}" for name in sorted(wanted - features)]
     walker, triage = Walker(plan.seed, features, subject.sizes), Triage(subject, stopped)
-    summary.findings = triage.findings
-    for name, scenario in takewhile(lambda _: not stopped(), plan.corpus.items()):
-        on_change("replaying the corpus")
-        _replay_saved(subject, name, scenario, summary)
+    replay_corpus(subject, plan, summary, stopped, on_change)
+    triage.findings += (each for each in summary.findings if isinstance(each, Finding))
     unsupported: Counter[str] = Counter()
     while plan.share_done(summary) < 1 and not stopped():
         on_change("searching")
@@ -66,6 +67,8 @@ def search(
             on_change(f"shrinking {result.finding.key}")
             walker.note_failure(result.finding.features)
             triage.consider(result.finding)
+            for finding in triage.findings:
+                summary.add_if_new(finding)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in unsupported.most_common()]
     summary.never_reached = [name for name in reachable_with(features) if not summary.situations[name]]
     doubts = {
@@ -78,19 +81,23 @@ def search(
     summary.conclude(doubts)
 
 
-def _replay_saved(subject: Subject, name: str, scenario: Scenario, summary: Summary) -> None:
-    subject.restart()
-    result = subject.examine(scenario)
-    summary.count(result)
-    if result.finding:
-        summary.findings.append(result.finding)
-    elif result.verdict in ("unsupported", "inconclusive"):
-        summary.not_checked.append(f"{name} in the corpus: {result.reason}")
+def replay_corpus(
+    subject: AnySubject, plan: Plan, summary: Summary, stopped: Callable[[], bool], on_change: Callable[[str], None]
+) -> None:
+    for name, scenario in takewhile(lambda _: not stopped(), plan.corpus.items()):
+        on_change("replaying the corpus")
+        subject.restart()
+        result = examine_saved(subject, scenario)
+        summary.count(result)
+        if result.finding:
+            summary.findings.append(result.finding)
+        elif result.verdict in ("unsupported", "inconclusive"):
+            summary.not_checked.append(f"{name} in the corpus: {result.reason}")
 
 
-def replay(subject: Subject, scenario: Scenario, summary: Summary) -> None:
+def replay(subject: AnySubject, scenario: AnyScenario, summary: Summary) -> None:
     began = monotonic()
-    result = subject.examine(scenario)
+    result = examine_saved(subject, scenario)
     summary.seconds = monotonic() - began
     summary.count(result)
     summary.verdict, summary.reason = result.verdict, result.reason

@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from itertools import islice
 
-from kvspec.search.backends import Target
 from kvspec.search.pair import Pair, at_fault
+from kvspec.search.subjects import AnySubject, AnyTarget, examine_saved
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import Subject
 from kvspec.search.walker import neighbours
 from kvspec.spec.baseline import Entry, entry_for
 from kvspec.spec.finding import Finding, covering, key_of
+from kvspec.spec.kinds import AnyFinding
 
 NEIGHBOURS = 300
 
 
-def still_reproducing(subject: Subject, baseline: list[Entry], summary: Summary) -> list[Entry]:
+def still_reproducing(subject: AnySubject, baseline: list[Entry], summary: Summary) -> list[Entry]:
     """An entry that cannot be replayed on this engine is kept, since nothing says that it is fixed."""
     kept = []
     for entry in baseline:
-        result = subject.examine(entry.scenario)
+        result = examine_saved(subject, entry.scenario)
         if result.verdict in ("unsupported", "inconclusive"):
             summary.not_checked.append(f"the baseline's {entry.key}: {result.reason}")
         elif result.finding is None or result.finding.key != entry.key:
@@ -33,7 +33,7 @@ def with_new_entries(baseline: list[Entry], summary: Summary) -> list[Entry]:
 
 
 def excuse_by_baseline(baseline: list[Entry], summary: Summary) -> None:
-    def excuse(finding: Finding) -> str | None:
+    def excuse(finding: AnyFinding) -> str | None:
         if (entry := covering(baseline, finding)) is None:
             return None
         return f"in the baseline ({entry.reason})" if entry.reason else "in the baseline"
@@ -41,12 +41,12 @@ def excuse_by_baseline(baseline: list[Entry], summary: Summary) -> None:
     _set_aside(summary, excuse)
 
 
-def excuse_by_base(base: Target, summary: Summary) -> None:
+def excuse_by_base(base: AnyTarget, summary: Summary) -> None:
     """A change is to blame only for a scenario that holds without it."""
 
-    def excuse(finding: Finding) -> str | None:
+    def excuse(finding: AnyFinding) -> str | None:
         base.restart()
-        result = base.examine(finding.scenario)
+        result = examine_saved(base, finding.scenario)
         if result.verdict == "holds":
             return None
         return f"already there: on the base it is {result.finding.key if result.finding else result.verdict}"
@@ -54,11 +54,13 @@ def excuse_by_base(base: Target, summary: Summary) -> None:
     _set_aside(summary, excuse)
 
 
-def excuse_shared_faults(pair: Pair, summary: Summary) -> None:
+def excuse_shared_faults(pair: AnySubject, summary: Summary) -> None:
     """Under different policies, a fault that both engines have can take different timing to show."""
 
-    def excuse(finding: Finding) -> str | None:
-        if finding.violation.clause != "verdict" or not (pair.outcomes_only or pair.ignored):
+    def excuse(finding: AnyFinding) -> str | None:
+        if not isinstance(finding, Finding) or finding.violation.clause != "verdict":
+            return None
+        if not isinstance(pair, Pair) or not (pair.outcomes_only or pair.ignored):
             return None
         index = at_fault(finding.sides)
         broken, other = finding.sides[index].violation, pair.targets[1 - index]
@@ -70,7 +72,7 @@ def excuse_shared_faults(pair: Pair, summary: Summary) -> None:
     _set_aside(summary, excuse)
 
 
-def _set_aside(summary: Summary, excuse: Callable[[Finding], str | None]) -> None:
+def _set_aside(summary: Summary, excuse: Callable[[AnyFinding], str | None]) -> None:
     for finding in summary.findings.copy():
         if why := excuse(finding):
             summary.findings.remove(finding)

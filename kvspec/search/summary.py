@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from kvspec.search.verdict import Result, Verdict
+from kvspec.search.verdict import Examined, Verdict
 from kvspec.spec.baseline import Entry
-from kvspec.spec.finding import Finding, is_among
+from kvspec.spec.finding import is_among
+from kvspec.spec.kinds import AnyFinding
 
 if TYPE_CHECKING:
     from kvspec.solver.prover import Proof
@@ -35,8 +36,8 @@ class Summary:
     description: str = ""
     verdict: Verdict = "inconclusive"
     reason: str = ""
-    findings: list[Finding] = field(default_factory=list)
-    known: list[tuple[Finding, str]] = field(default_factory=list)
+    findings: list[AnyFinding] = field(default_factory=list)
+    known: list[tuple[AnyFinding, str]] = field(default_factory=list)
     """Findings that do not fail the run, and why."""
     stale: list[Entry] = field(default_factory=list)
     """Entries of the baseline that no longer reproduce."""
@@ -50,6 +51,7 @@ class Summary:
     not_checked: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
+    about_buckets: bool = False
     counts: dict[str, int] = field(default_factory=dict)
     """What a command counts besides scenarios, such as states."""
 
@@ -65,14 +67,14 @@ class Summary:
     def title(self) -> str:
         return " and ".join([self.engine, *self.comparison[:1]])
 
-    def count(self, result: Result) -> None:
+    def count(self, result: Examined[object]) -> None:
         self.verdicts[result.verdict] += 1
         self.steps += result.steps
         self.situations.update(result.situations)
         self.tallies.update(result.tallies)
         self.not_checked += [gap for gap in result.not_checked if gap not in self.not_checked]
 
-    def add_if_new(self, finding: Finding) -> None:
+    def add_if_new(self, finding: AnyFinding) -> None:
         if not is_among(self.findings, finding):
             self.findings.append(finding)
 

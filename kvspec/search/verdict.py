@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Generic, Literal, Protocol, TypeVar
 
 from kvspec.contract.judge import POLICY_PROPERTIES, Judge
 from kvspec.spec.engine import Backend
@@ -20,16 +20,22 @@ TELLING_SITUATIONS = frozenset(
 """Those that point to a different cause. Most others come and go with the sizes in a scenario."""
 
 
+Found = TypeVar("Found", covariant=True)
+
+
 @dataclass(frozen=True)
-class Result:
+class Examined(Generic[Found]):
     verdict: Verdict
     reason: str = ""
-    finding: Finding | None = None
+    finding: Found | None = None
     steps: int = 0
     situations: Counter[str] = field(default_factory=Counter)
     not_checked: tuple[str, ...] = ()
     tallies: tuple[str, ...] = ()
     """Further things that a run counts scenarios by."""
+
+
+Result = Examined[Finding]
 
 
 class Subject(Protocol):

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from kvspec.spec.finding import Finding
-from kvspec.spec.scenario import Scenario
+from kvspec.spec.kinds import AnyFinding, AnyScenario
 
 
 @dataclass(frozen=True)
@@ -11,7 +10,7 @@ class Entry:
     key: str
     features: frozenset[str]
     situations: frozenset[str]
-    scenario: Scenario
+    scenario: AnyScenario
     """Replayed to see whether the entry still applies."""
     reason: str = ""
 
@@ -20,5 +19,5 @@ class Entry:
         return self.features | self.situations
 
 
-def entry_for(finding: Finding) -> Entry:
+def entry_for(finding: AnyFinding) -> Entry:
     return Entry(finding.key, finding.features, finding.situations, finding.scenario)

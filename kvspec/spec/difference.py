@@ -22,6 +22,8 @@ KINDS = {
     "reset": "One empties its prefix cache where the other declines.",
     "ending": "A request ends differently.",
     "output": "A client gets different tokens.",
+    "buckets": "They warm different buckets.",
+    "lookup": "From the same buckets, they give a shape different ones.",
     "verdict": "Only one breaks the contract, or each breaks it differently.",
 }
 """Causes come before their effects: where several apply at once, the first is reported."""

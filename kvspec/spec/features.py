@@ -25,10 +25,10 @@ FEATURES = (
 )
 
 
-def parse_features(names: Iterable[str]) -> Features:
+def parse_features(names: Iterable[str], offered: tuple[str, ...] = FEATURES) -> Features:
     features = frozenset(name.strip() for name in names) - {""}
-    if unknown := features.difference(FEATURES):
-        raise KvspecError(f"unknown feature {min(unknown)!r}; the features are {', '.join(FEATURES)}")
+    if unknown := features.difference(offered):
+        raise KvspecError(f"unknown feature {min(unknown)!r}; the features are {', '.join(offered)}")
     return features
 
 

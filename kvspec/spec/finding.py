@@ -68,11 +68,11 @@ class Identified(Protocol):
 Known = TypeVar("Known", bound=Identified)
 
 
-def covering(known: Iterable[Known], finding: Finding) -> Known | None:
+def covering(known: Iterable[Known], finding: Identified) -> Known | None:
     """The closest of those with the finding's key that need nothing which the finding does not."""
     matches = (each for each in known if each.key == finding.key and each.needs <= finding.needs)
     return max(matches, key=lambda each: len(each.needs), default=None)
 
 
-def is_among(known: Iterable[Identified], finding: Finding) -> bool:
+def is_among(known: Iterable[Identified], finding: Identified) -> bool:
     return any((each.key, each.needs) == (finding.key, finding.needs) for each in known)

@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kvspec.engines.client import Launch, Worker
+from kvspec.engines.client import Worker
 from kvspec.engines.names import parse_engine
 from kvspec.engines.plugins import Plugin
+from kvspec.engines.process import Launch
 from kvspec.search.verdict import examine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of

@@ -10,9 +10,9 @@ from pprint import pformat
 from string import Template
 from textwrap import fill
 
-from kvspec.engines.client import Launch
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import Plugin
+from kvspec.engines.process import Launch
 from kvspec.report.text import printable, title
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario

@@ -11,6 +11,7 @@ from kvspec.report.text import printable
 from kvspec.search.mixes import go_together
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, Features
+from kvspec.stateful.buckets import bucket_tests
 from kvspec.stateful.items import CheckTest, MachineTest, replay_saved
 from kvspec.stateful.project import Project
 
@@ -53,6 +54,9 @@ class Tests(pytest.Collector):
         for file, scenario in self.project.corpus.items():
             check = partial(replay_saved, self.project, scenario)
             yield CheckTest.from_parent(self, name=f"corpus[{self.project.engine}-{file}]", check=check)
+        if self.project.has_buckets:
+            yield from bucket_tests(self, self.project)
+            return
         features = [name for name in FEATURES if name in self.project.features]
         for required in [(), *combinations(features, 1), *combinations(features[:PAIRED], 2)]:
             if go_together(frozenset(required)):

@@ -11,9 +11,11 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from kvspec.search.machines import machine
 from kvspec.search.shrinker import Shrinker
+from kvspec.search.subjects import examine_saved
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.finding import Finding, covering
+from kvspec.spec.kinds import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.stateful.project import Project
 
@@ -41,8 +43,8 @@ class CheckTest(pytest.Item):
             pytest.fail(problem, pytrace=False)
 
 
-def replay_saved(project: Project, scenario: Scenario) -> str | None:
-    result = project.target().examine(scenario)
+def replay_saved(project: Project, scenario: AnyScenario) -> str | None:
+    result = examine_saved(project.opened(), scenario)
     if result.finding and covering(project.baseline, result.finding):
         pytest.xfail(f"in the baseline: {result.finding.key}")
     if result.finding:

@@ -7,8 +7,8 @@ from exported import run_exported, run_on_release
 from support import ROOT, add, assert_bad_input, in_process, kvspec, scenario
 
 from kvspec.cli.exporting import exported_files
-from kvspec.engines.client import Launch
 from kvspec.engines.names import parse_engine
+from kvspec.engines.process import Launch
 from kvspec.engines.vllm.launch import launch
 from kvspec.files.scenarios import load_scenario
 from kvspec.search.backends import quietly

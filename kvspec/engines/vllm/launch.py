@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from kvspec.engines.client import Launch
 from kvspec.engines.names import EngineName
+from kvspec.engines.process import Launch
 from kvspec.engines.store import Progress, cache_folder
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.install import install

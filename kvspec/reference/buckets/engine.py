@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 from kvspec.reference.buckets.rules import SOUND_BUCKETS, BucketRules
 from kvspec.spec.buckets.config import BucketConfig
 from kvspec.spec.buckets.engine import Warmed
-from kvspec.spec.buckets.listing import parse_listing
+from kvspec.spec.buckets.listing import parse_listing, require_few
+from kvspec.spec.buckets.ranges import DIMENSIONS
 from kvspec.spec.buckets.shapes import PHASES, Phase, Shape
 
 
@@ -21,7 +23,10 @@ class BucketReference:
             candidates, promised = parse_listing(config.bucket_file), {}
         else:
             ranges = rules.ranges(config)
+            require_few(max(span.maximum // span.step for span in ranges.values()))
             values = {dimension: rules.values(config, dimension, span) for dimension, span in ranges.items()}
+            for phase in PHASES:
+                require_few(prod(len(values[dimension]) for dimension in DIMENSIONS[phase].values()))
             candidates = {phase: sorted(set(rules.grid(config, phase, values))) for phase in PHASES}
             promised = ranges if rules.limits_padding(config) else {}
         buckets = {phase: sorted(set(rules.filtered(config, phase, candidates[phase]))) for phase in PHASES}

@@ -9,7 +9,7 @@ from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
 from kvspec.spec.buckets.config import BucketConfig
 from kvspec.spec.buckets.lookup import look_up
 from kvspec.spec.buckets.shapes import Phase, Shape
-from kvspec.spec.errors import Unsupported
+from kvspec.spec.errors import KvspecError, Unsupported
 
 
 def linear_only(config: BucketConfig) -> None:
@@ -118,3 +118,9 @@ BUCKET_RULE_SETS = {
         find=cuts_to_the_largest_bucket,
     ),
 }
+
+
+def bucket_profile(name: str) -> BucketRules:
+    if name not in BUCKET_RULE_SETS:
+        raise KvspecError(f"there is no profile {name!r}. Those with buckets are {', '.join(BUCKET_RULE_SETS)}")
+    return BUCKET_RULE_SETS[name]

@@ -6,11 +6,17 @@ from itertools import groupby, product
 from math import prod
 
 from kvspec.spec.buckets.shapes import Phase, Shape
+from kvspec.spec.errors import Unsupported
 
 MAX_BUCKETS = 300_000
 
 Buckets = dict[Phase, list[Shape]]
 """Each list is sorted."""
+
+
+def require_few(buckets: int) -> None:
+    if buckets > MAX_BUCKETS:
+        raise Unsupported(f"these settings make a grid of {buckets:,} buckets, and kvspec checks up to {MAX_BUCKETS:,}")
 
 
 def parse_listing(text: str) -> Buckets:

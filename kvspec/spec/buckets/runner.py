@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.buckets.reach import Limits
 from kvspec.spec.buckets.shapes import Phase, Shape
-from kvspec.spec.trace import Arrived, Scheduled, Trace
+from kvspec.spec.trace import Arrived, BlocksByGroup, Scheduled, Trace
 
 
 def batches(limits: Limits, trace: Trace) -> Iterator[tuple[Phase, Shape]]:
     """The decodes of a step are one batch. Prompts without context are merged, as many as one batch takes."""
-    prompt_lengths, held = {}, {}
+    prompt_lengths: dict[str, int] = {}
+    held: dict[str, BlocksByGroup] = {}
     for record in trace:
         if isinstance(record, Arrived):
             prompt_lengths[record.request.request] = record.request.prompt_length

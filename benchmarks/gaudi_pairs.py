@@ -1,0 +1,60 @@
+"""For each fix in vllm-gaudi's history: does a search of its parent find a fault that replays clean on the fix?
+
+Usage: python benchmarks/gaudi_pairs.py CLONE [--seed N] [FIX...]
+"""
+
+import argparse
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
+
+from kvspec.report.text import title
+from kvspec.search.buckets.campaign import search_buckets
+from kvspec.search.buckets.targets import BucketTarget, open_buckets
+from kvspec.search.campaign import Plan
+from kvspec.search.summary import Summary
+from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.spec.kinds import AnyFinding
+
+FIXES = (
+    *("b211d0e1", "5716c5d1", "f929720e", "4d05a35e", "38558ede", "60beb0f9", "636bf0cf"),
+    *("f24f3f9d", "e9b8f085", "fc43efa3", "05580e06", "b631d73f", "8a668045"),
+)
+
+
+def opened(stack: ExitStack, clone: Path, commit: str) -> BucketTarget:
+    folder = stack.enter_context(TemporaryDirectory())
+    archive = subprocess.run(["git", "-C", clone, "archive", commit, "vllm_gaudi"], check=True, capture_output=True)
+    subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+    return stack.enter_context(open_buckets(f"vllm-gaudi,path={folder}"))
+
+
+def first_fixed(parent: BucketTarget, fix: BucketTarget, seed: int) -> str:
+    """The search knows nothing of the fix. It is only stopped once it has succeeded."""
+    summary, began = Summary("parent"), monotonic()
+    replayed: list[AnyFinding] = []
+    fixed: list[str] = []
+
+    def succeeded() -> bool:
+        for finding in summary.findings[len(replayed) :]:
+            replayed.append(finding)
+            if fix.examine(finding.scenario).verdict == "holds":
+                fixed.append(f"{monotonic() - began:4.1f} s  {title(finding)}")
+        return bool(fixed)
+
+    search_buckets(parent, Plan(seed, offered=BUCKET_FEATURES), summary, succeeded)
+    return fixed[0] if succeeded() else "missed"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clone", type=Path)
+    parser.add_argument("fixes", nargs="*", default=FIXES)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_intermixed_args()
+    for commit in options.fixes:
+        with ExitStack() as stack:
+            pair = (opened(stack, options.clone, each) for each in (f"{commit}^", commit))
+            print(commit, first_fixed(*pair, options.seed), flush=True)
