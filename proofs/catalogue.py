@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from kvspec.proofs import admission, arithmetic, conservation, liveness, safety, validators
+from kvspec.proofs import admission, arithmetic, buckets, conservation, liveness, safety, validators
 
 from kvspec.solver.theorem import Theorem
 from kvspec.spec.errors import KvspecError
 
 TOPICS: dict[str, list[Theorem]] = {
     module.__name__.rpartition(".")[2]: [each for each in vars(module).values() if isinstance(each, Theorem)]
-    for module in (arithmetic, liveness, safety, conservation, admission, validators)
+    for module in (arithmetic, liveness, safety, conservation, admission, validators, buckets)
 }
 THEOREMS = {theorem.name: theorem for topic in TOPICS.values() for theorem in topic}
 

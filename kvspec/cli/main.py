@@ -231,6 +231,38 @@ def explore(
         raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out, summary)))
 
 
+@app.command()
+def buckets(
+    max_model_len: Annotated[int, typer.Option(min=1, metavar="TOKENS", help="As for vllm serve.")],
+    engine: Annotated[
+        str | None, typer.Argument(help="vllm-gaudi[,path=CHECKOUT]. Without the plugin, kvspec's profile of it.")
+    ] = None,
+    max_num_seqs: Annotated[int, typer.Option(min=1, metavar="N", show_default=True)] = 256,
+    max_num_batched_tokens: Annotated[int, typer.Option(min=1, metavar="TOKENS", show_default=True)] = 2048,
+    block_size: Annotated[int, typer.Option(min=1, metavar="TOKENS", show_default=True)] = 128,
+    num_blocks: Annotated[
+        int | None,
+        typer.Option(
+            "--num-blocks", "--num-gpu-blocks-override", min=1, metavar="N", help="The pool; ample by default."
+        ),
+    ] = None,
+    enable_prefix_caching: Annotated[bool | None, typer.Option(help="On, unless VLLM_CONTIGUOUS_PA is.")] = None,
+    mamba_chunk_size: Annotated[int, typer.Option(min=0, metavar="TOKENS", help="For a Mamba model.")] = 0,
+    max_buckets: Annotated[int | None, typer.Option(min=1, metavar="N", help="Suggest settings within N.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the buckets, as PNG, SVG or PDF.")] = None,
+    json: Json = None,
+    out: Out = None,
+) -> None:
+    """Check the Gaudi buckets that these flags and the VLLM_* variables give."""
+    from kvspec.cli import buckets as command
+    from kvspec.cli.outputs import Outputs
+
+    sizes = (max_model_len, max_num_seqs, max_num_batched_tokens, block_size, num_blocks)
+    with _errors_as_messages():
+        flags = command.Flags(*sizes, enable_prefix_caching, mamba_chunk_size)
+        raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, folder=out)))
+
+
 @engines.callback(invoke_without_command=True)
 def list_engines(context: typer.Context) -> None:
     """List the engines that are installed, or remove some."""

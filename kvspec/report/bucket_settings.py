@@ -2,8 +2,6 @@
 
 from kvspec.spec.buckets.config import BucketConfig
 
-SHORT_NAMES = {"exponential": "exp", "linear": "lin", "padding-aware": "pad"}
-
 
 def settings_lines(config: BucketConfig) -> list[str]:
     flags = {

@@ -67,8 +67,7 @@ def search(
             on_change(f"shrinking {result.finding.key}")
             walker.note_failure(result.finding.features)
             triage.consider(result.finding)
-            for finding in triage.findings:
-                summary.add_if_new(finding)
+            summary.add_if_new(*triage.findings)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in unsupported.most_common()]
     summary.never_reached = [name for name in reachable_with(features) if not summary.situations[name]]
     doubts = {

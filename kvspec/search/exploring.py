@@ -110,7 +110,6 @@ def _cover(
 ) -> dict[str, object]:
     """Replays paths that take every edge. The engine is judged by the contract, and need not follow the graph."""
     triage, total = Triage(target, stopped), sum(1 for _ in graph.covering_paths())
-    triage.findings = summary.findings
     for done, path in enumerate(graph.covering_paths()):
         progress(f"replaying: {done:,} of {total:,} paths", done / total)
         result = target.examine(_scenario(model, graph, path))
@@ -119,6 +118,7 @@ def _cover(
             return {f"on {target.description} the config is {result.verdict}: {result.reason}": True}
         if result.finding:
             triage.consider(result.finding)
+            summary.add_if_new(*triage.findings)
         if stopped():
             return {f"interrupted after {done + 1:,} of {total:,} paths": True}
     return triage.doubts() | {"a drain reached its step limit": summary.verdicts["inconclusive"]}

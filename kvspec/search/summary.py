@@ -74,9 +74,8 @@ class Summary:
         self.tallies.update(result.tallies)
         self.not_checked += [gap for gap in result.not_checked if gap not in self.not_checked]
 
-    def add_if_new(self, finding: AnyFinding) -> None:
-        if not is_among(self.findings, finding):
-            self.findings.append(finding)
+    def add_if_new(self, *findings: AnyFinding) -> None:
+        self.findings += (finding for finding in findings if not is_among(self.findings, finding))
 
     def conclude(self, doubts: Mapping[str, object], refuted: bool = False) -> None:
         """`doubts` maps each reason for doubt to whether it applies."""

@@ -73,8 +73,7 @@ def search_buckets(
         for failure in survey.findings.values():
             on_change(f"shrinking {failure.key}")
             triage.consider(drawn, failure)
-        for finding in triage.findings:
-            summary.add_if_new(finding)
+        summary.add_if_new(*triage.findings)
         summary.seconds = monotonic() - began
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in (+unsupported).most_common()]
     doubts |= {

@@ -1,0 +1,63 @@
+"""All there is to say about one config's buckets."""
+
+from dataclasses import dataclass
+
+from kvspec.contract.buckets import hard_limits
+from kvspec.solver.coverage import uncovered_shape
+from kvspec.spec.buckets.config import BucketConfig
+from kvspec.spec.buckets.listing import Buckets
+from kvspec.spec.buckets.lookup import Stretch, stretches, unused
+from kvspec.spec.buckets.padding import Padding, mean_share, padding_of
+from kvspec.spec.buckets.reach import outer_limits, sure_limits
+from kvspec.spec.buckets.shapes import PHASES, Phase, Shape
+
+
+@dataclass(frozen=True)
+class PhaseAudit:
+    buckets: list[Shape]
+    shapes: int
+    """How many can occur."""
+    gaps: list[Stretch]
+    decided: bool
+    """Z3 has decided coverage, and agrees with `gaps`."""
+    unused: list[Shape]
+    past_limits: list[str]
+    padding: dict[str, Padding]
+
+    @property
+    def uncovered(self) -> int:
+        return sum(gap.size for gap in self.gaps)
+
+
+Audit = dict[Phase, PhaseAudit]
+
+
+def audit(config: BucketConfig, buckets: Buckets) -> Audit:
+    return {phase: _audit(config, phase, buckets[phase]) for phase in PHASES}
+
+
+def _audit(config: BucketConfig, phase: Phase, buckets: list[Shape]) -> PhaseAudit:
+    walk = list(stretches(sure_limits(config), phase, buckets))
+    gaps, answer = [each for each in walk if not each.bucket], uncovered_shape(sure_limits(config), phase, buckets)
+    return PhaseAudit(
+        buckets=buckets,
+        shapes=sum(each.size for each in walk),
+        gaps=gaps,
+        decided=answer != "unknown" and (answer == "none") == (not gaps),
+        unused=unused(outer_limits(config), phase, buckets),
+        past_limits=[each.message for bucket in buckets for each in hard_limits(config, phase, bucket, "warmed")],
+        padding=padding_of(phase, walk),
+    )
+
+
+def bucket_count(audit: Audit) -> int:
+    return sum(len(each.buckets) for each in audit.values())
+
+
+def mean_padding(audit: Audit) -> float:
+    """Prompts and decodes weigh the same, and so do the dimensions of each."""
+    return sum(mean_share(each.padding.values()) for each in audit.values()) / len(audit)
+
+
+def is_sound(audit: Audit) -> bool:
+    return all(each.decided and not each.gaps and not each.past_limits for each in audit.values())
