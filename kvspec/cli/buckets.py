@@ -6,26 +6,24 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
+from time import monotonic
 
 from kvspec.cli import session
 from kvspec.cli.outputs import Outputs
 from kvspec.files.bucket_environment import CONTIGUOUS, BucketEnvironment, read_environment
-from kvspec.files.scenarios import scenario_text
 from kvspec.files.settings import load_settings
 from kvspec.reference.buckets.profiles import NEWEST
-from kvspec.report.audit import Report, audit_json, audit_text
-from kvspec.report.text import printable
-from kvspec.search.buckets.audit import audit, bucket_count, is_sound, mean_padding
+from kvspec.report.audit import Report, audit_fields, audit_text
+from kvspec.report.text import RUNNER_MODEL
+from kvspec.search.buckets.audit import Audit, bucket_count, is_sound, judge_config, mean_padding
 from kvspec.search.buckets.targets import BucketTarget, open_buckets
 from kvspec.search.buckets.tuning import Suggestion, suggest
-from kvspec.search.buckets.witness import witness
 from kvspec.search.subjects import have_buckets
+from kvspec.search.summary import Summary
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.buckets.config import PROMPTS_VARIABLE, BucketConfig
-from kvspec.spec.buckets.engine import Answers
 from kvspec.spec.config import MAX_BLOCKS
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.trace import NotStarted
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _FLAGS = {
@@ -56,24 +54,24 @@ def buckets(engine: str | None, flags: Flags, cap: int | None, plot: Path | None
         raise KvspecError(f"--plot needs a file that ends in {', '.join(PLOT_SUFFIXES)}")
     replace(outputs, more={plot: ""} if plot else {}).require_writable()
     config = _config(flags, environment)
-    name = _default_engine(settings.engine) if engine is None else engine
-    with open_buckets(settings.declared(name)) as target:
+    summary = Summary(
+        settings.declared(_default_engine(settings.engine) if engine is None else engine), about_buckets=True
+    )
+    with open_buckets(summary.engine) as target:
         config = replace(config, strategy=environment.strategy or target.default_strategy)
-        outcome = target.outcome(config, [])
-        if isinstance(outcome, NotStarted):
-            raise KvspecError(printable(f"{name}: {outcome.verdict}: {outcome.reason}"))
-        if not isinstance(outcome, Answers):
-            print(printable(f"violated: {name} crashes at start-up with these settings: {outcome.detail}"))
-            return session.EXIT_STATUS["violated"]
-        remarks = [*environment.remarks, *_remarks(name, flags, config)]
-        report = Report(target.description, config, audit(config, outcome.warmed.buckets), remarks, cap=cap)
-        report.suggestion = _suggestion(target, report, cap) if cap else None
-    try:
-        _write(report, plot, outputs)
-    except OSError as error:
-        raise KvspecError(f"cannot write the results: {error}") from error
-    print(audit_text(report))
-    return session.EXIT_STATUS[report.verdict]
+        summary.description = target.description
+        summary.remarks = [*environment.remarks, *_remarks(summary.engine, flags, config), RUNNER_MODEL]
+        began, result = monotonic(), judge_config(target, config, summary)
+        report = result and Report(config, result, cap, _suggestions(target, config, result, cap) if cap else [])
+        summary.seconds = monotonic() - began
+    if report:
+        try:
+            _write(report, plot, Path(outputs.folder or ""))
+        except OSError as error:
+            raise KvspecError(f"cannot write the results: {error}") from error
+        summary.details = audit_fields(report)
+        print(audit_text(report, summary.description))
+    return session.finish(summary, outputs)
 
 
 def _default_engine(of_project: str | None) -> str:
@@ -101,48 +99,32 @@ def _config(flags: Flags, environment: BucketEnvironment) -> BucketConfig:
 
 def _remarks(engine: str, flags: Flags, config: BucketConfig) -> list[str]:
     ignores_ranges = config.bucket_file or config.strategy == "exponential"
+    has_ranges = config.variables.keys() - {PROMPTS_VARIABLE}
+    is_a_model = engine.startswith("reference")
     remarks = {
-        "this is kvspec's model, not the plugin's code; name vllm-gaudi,path=CHECKOUT for that": engine.startswith(
-            "ref"
-        ),
-        "the pool is assumed to hold every request at full length; give its size with --num-blocks": not flags.pool_blocks,
-        "most range variables have no effect on these buckets": ignores_ranges
-        and config.variables.keys() - {PROMPTS_VARIABLE},
+        "this is kvspec's model, not the plugin's code; name vllm-gaudi,path=CHECKOUT for that": is_a_model,
+        "the pool is assumed to hold all requests at full length; give its size as --num-blocks": not flags.pool_blocks,
+        "the plugin ignores most range variables with this strategy": ignores_ranges and has_ranges,
     }
     return [remark for remark, applies in remarks.items() if applies]
 
 
-def _suggestion(target: BucketTarget, report: Report, cap: int) -> Suggestion | None:
-    as_it_is = (
-        Suggestion(report.config, report.audit)
-        if is_sound(report.audit) and bucket_count(report.audit) <= cap
-        else None
-    )
-    options = filter(None, [as_it_is, suggest(target, report.config, cap)])
-    return min(options, key=lambda each: mean_padding(each.audit), default=None)
+def _suggestions(target: BucketTarget, config: BucketConfig, audit: Audit, cap: int) -> list[Suggestion]:
+    """The best, and if that needs a file, the best that does not. Settings that are as good stay as they are."""
+    as_it_is = [Suggestion(config, audit)] if is_sound(audit) and bucket_count(audit) <= cap else []
+    ranked = sorted([*as_it_is, *suggest(target, config, cap)], key=lambda each: mean_padding(each.audit))
+    if not ranked or ranked[0].config == config or not ranked[0].config.bucket_file:
+        return ranked[:1]
+    return [ranked[0], *(each for each in ranked[1:2] if each.config != config)]
 
 
-def _write(report: Report, plot: Path | None, outputs: Outputs) -> None:
-    def saved(stem: str, suffix: str, text: str) -> Path:
-        path = Path(outputs.folder or "", f"{stem}-{sha256(text.encode()).hexdigest()[:8]}{suffix}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-        return path
-
-    for phase, shape in ((phase, each.gaps[0].first) for phase, each in report.audit.items() if each.gaps):
-        if isinstance(shown := witness(report.config, phase, shape), str):
-            why = "is too large to play" if shown == "too large" else "did not produce it, which is a fault in kvspec"
-            report.witnesses[phase] = f"the scenario for {shape} {why}"
-        else:
-            path = saved(f"uncovered-{phase}", ".witness", scenario_text(shown))
-            report.witnesses[phase] = f"the reference scheduler produces {shape} on {path}"
-    if report.suggestion and (listing := report.suggestion.config.bucket_file):
-        report.suggested_file = saved("buckets", ".txt", listing).absolute()
-    for path in filter(None, (plot, outputs.json)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    if outputs.json:
-        outputs.json.write_text(audit_json(report), encoding="utf-8")
+def _write(report: Report, plot: Path | None, folder: Path) -> None:
+    if report.suggestions and (listing := report.suggestions[0].config.bucket_file.encode()):
+        folder.mkdir(parents=True, exist_ok=True)
+        report.suggested_file = folder.absolute() / f"buckets-{sha256(listing).hexdigest()[:8]}.txt"
+        report.suggested_file.write_bytes(listing)
     if plot:
         from kvspec.report.bucket_plot import save_plot
 
+        plot.parent.mkdir(parents=True, exist_ok=True)
         save_plot(report.audit, plot)

@@ -251,7 +251,9 @@ def buckets(
     max_buckets: Annotated[int | None, typer.Option(min=1, metavar="N", help="Suggest settings within N.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the buckets, as PNG, SVG or PDF.")] = None,
     json: Json = None,
+    junit: Junit = None,
     out: Out = None,
+    summary: JobSummary = None,
 ) -> None:
     """Check the Gaudi buckets that these flags and the VLLM_* variables give."""
     from kvspec.cli import buckets as command
@@ -260,7 +262,7 @@ def buckets(
     sizes = (max_model_len, max_num_seqs, max_num_batched_tokens, block_size, num_blocks)
     with _errors_as_messages():
         flags = command.Flags(*sizes, enable_prefix_caching, mamba_chunk_size)
-        raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, folder=out)))
+        raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, junit, out, summary)))
 
 
 @engines.callback(invoke_without_command=True)

@@ -59,6 +59,8 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
         ],
         "never_reached": summary.never_reached,
         "not_checked": summary.not_checked,
+        "remarks": summary.remarks,
+        **summary.details,
     }
     return json.dumps(report, indent=2) + "\n"
 

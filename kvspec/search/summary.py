@@ -52,6 +52,8 @@ class Summary:
     remarks: list[str] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     about_buckets: bool = False
+    details: dict[str, object] = field(default_factory=dict)
+    """Further fields of the JSON report."""
     counts: dict[str, int] = field(default_factory=dict)
     """What a command counts besides scenarios, such as states."""
 

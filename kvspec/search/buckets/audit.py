@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from kvspec.contract.buckets import hard_limits
+from kvspec.search.buckets.targets import BucketTarget, backed
+from kvspec.search.summary import Summary
 from kvspec.solver.coverage import uncovered_shape
 from kvspec.spec.buckets.config import BucketConfig
 from kvspec.spec.buckets.listing import Buckets
@@ -10,6 +12,7 @@ from kvspec.spec.buckets.lookup import Stretch, stretches, unused
 from kvspec.spec.buckets.padding import Padding, mean_share, padding_of
 from kvspec.spec.buckets.reach import outer_limits, sure_limits
 from kvspec.spec.buckets.shapes import PHASES, Phase, Shape
+from kvspec.spec.errors import KvspecError
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,32 @@ class PhaseAudit:
 Audit = dict[Phase, PhaseAudit]
 
 
+def judge_config(target: BucketTarget, config: BucketConfig, summary: Summary) -> Audit | None:
+    """None if the engine crashes. A bucket that cannot occur harms no request, so here it does not fail the run."""
+    survey = target.survey(config)
+    if survey.not_started:
+        raise KvspecError(f"{summary.engine}: {survey.not_started.verdict}: {survey.not_started.reason}")
+    doubts: dict[str, object] = {}
+    for finding in survey.findings.values():
+        if finding.violation.clause == "unused":
+            summary.known.append((finding, "it only costs warm-up time"))
+        elif (result := backed(finding)).finding:
+            summary.findings.append(result.finding)
+        else:
+            doubts[result.reason] = True
+    whole = audit(config, survey.warmed.buckets) if survey.warmed else None
+    doubts["Z3 did not decide coverage"] = whole and not all(each.decided for each in whole.values())
+    summary.conclude(doubts)
+    summary.verdicts[summary.verdict] += 1
+    return whole
+
+
 def audit(config: BucketConfig, buckets: Buckets) -> Audit:
     return {phase: _audit(config, phase, buckets[phase]) for phase in PHASES}
 
 
 def _audit(config: BucketConfig, phase: Phase, buckets: list[Shape]) -> PhaseAudit:
-    walk = list(stretches(sure_limits(config), phase, buckets))
+    walk = stretches(sure_limits(config), phase, buckets)
     gaps, answer = [each for each in walk if not each.bucket], uncovered_shape(sure_limits(config), phase, buckets)
     return PhaseAudit(
         buckets=buckets,

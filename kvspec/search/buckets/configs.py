@@ -13,7 +13,7 @@ from kvspec.spec.buckets.listing import listing_text
 from kvspec.spec.features import Features
 
 TRAITS: dict[str, tuple[Any, ...]] = {
-    "ranges": ("default", "decode-blocks", "fine", "coarse", "limits"),
+    "ranges": ("default", "decode-blocks", "fine", "coarse", "limits", "large-blocks"),
     "mamba_chunk": (0, 256, 128),
     "prompts": (1, 2, 4, 3),
     "attention": ("gathered", "prefix-cache", "contiguous"),
@@ -74,6 +74,7 @@ def _variables(ranges: str, config: BucketConfig) -> dict[str, int]:
     most_blocks = max(config.pool_blocks, config.max_running * config.blocks_per_request)
     sets = {
         "decode-blocks": {"DECODE_BLOCK_BUCKET_MAX": 2 * most_blocks},
+        "large-blocks": {"DECODE_BLOCK_BUCKET_MIN": 256, "DECODE_BLOCK_BUCKET_MAX": 256 * blocks_for(most_blocks, 128)},
         "fine": {"DECODE_BS_BUCKET_STEP": 1, "PROMPT_CTX_BUCKET_STEP": 1},
         "coarse": {"DECODE_BS_BUCKET_MIN": config.max_running, "DECODE_BS_BUCKET_STEP": config.max_running},
         "limits": {"PROMPT_QUERY_BUCKET_PAD_PERCENT": 50, "DECODE_BLOCK_BUCKET_PAD_MAX": 2 * config.block_size},

@@ -22,7 +22,7 @@ def lookups_of(probes: list[Probe] | tuple[Probe, ...]) -> list[Lookup]:
 def telling_probes(config: BucketConfig, warmed: Warmed) -> list[Probe]:
     probes: list[Probe] = []
     for phase in PHASES:
-        walk = list(stretches(sure_limits(config), phase, warmed.buckets[phase]))
+        walk = stretches(sure_limits(config), phase, warmed.buckets[phase])
         covered = [stretch for stretch in walk if stretch.bucket]
         for shape in _ends_of_gaps(config, phase, warmed.buckets[phase], walk):
             probes += [Probe("coverage", phase, shape), Probe("fallback", phase, shape)]
@@ -33,7 +33,7 @@ def telling_probes(config: BucketConfig, warmed: Warmed) -> list[Probe]:
     return probes
 
 
-def _ends_of_gaps(config: BucketConfig, phase: Phase, buckets: list[Shape], walk: list[Stretch]) -> list[Shape]:
+def _ends_of_gaps(config: BucketConfig, phase: Phase, buckets: list[Shape], walk: tuple[Stretch, ...]) -> list[Shape]:
     top = contract.top_of(buckets)
     gaps: dict[tuple[str, str], list[Shape]] = {}
     for shape in (end for stretch in walk if not stretch.bucket for end in (stretch.first, stretch.last)):

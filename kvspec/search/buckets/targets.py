@@ -59,13 +59,12 @@ class BucketSubject(ABC):
 
 
 def coverage_doubt(config: BucketConfig, warmed: Warmed) -> str:
-    """Z3 decides coverage. The walk that names the gaps must agree with it."""
+    """A gap is shown by a shape. That there is none is for Z3 to prove."""
     for phase in PHASES:
         limits, buckets = sure_limits(config), warmed.buckets[phase]
-        if (answer := uncovered_shape(limits, phase, buckets)) == "unknown":
-            return f"Z3 could not decide the coverage of {phase} shapes"
-        if (answer == "none") != all(stretch.bucket for stretch in stretches(limits, phase, buckets)):
-            return f"Z3 and the list of gaps disagree on the coverage of {phase} shapes, which is a fault in kvspec"
+        seems_covered = all(stretch.bucket for stretch in stretches(limits, phase, buckets))
+        if seems_covered and uncovered_shape(limits, phase, buckets) != "none":
+            return f"Z3 did not confirm the coverage of {phase} shapes"
     return ""
 
 
@@ -113,7 +112,7 @@ class BucketTarget(BucketSubject):
             return BucketResult(survey.not_started.verdict, survey.not_started.reason)
         if not survey.findings:
             return BucketResult("holds")
-        return _backed(next(iter(survey.findings.values())))
+        return backed(next(iter(survey.findings.values())))
 
     def _judge(self, config: BucketConfig, probes: list[Probe]) -> Survey:
         outcome = self.outcome(config, lookups_of(probes))
@@ -131,7 +130,7 @@ class BucketTarget(BucketSubject):
         return Survey(findings, warmed=outcome.warmed)
 
 
-def _backed(finding: BucketFinding) -> BucketResult:
+def backed(finding: BucketFinding) -> BucketResult:
     for phase, shape in lookups_of(finding.scenario.probes):
         if (shown := witness(finding.scenario.config, phase, shape)) == "failed":
             return BucketResult("inconclusive", f"the reference scheduler did not produce the {phase} shape {shape}")

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -50,8 +51,17 @@ def columns_of(buckets: Sequence[Shape]) -> Columns:
     return {key: [each.blocks for each in group] for key, group in groupby(buckets, lambda bucket: bucket[:2])}
 
 
-def stretches(limits: Limits, phase: Phase, buckets: Sequence[Shape]) -> Iterator[Stretch]:
+def stretches(limits: Limits, phase: Phase, buckets: Sequence[Shape]) -> tuple[Stretch, ...]:
     """Every shape that a runner asks for, once, the smaller first."""
+    return _remembered(limits, phase, tuple(buckets))
+
+
+@lru_cache(maxsize=4)
+def _remembered(limits: Limits, phase: Phase, buckets: tuple[Shape, ...]) -> tuple[Stretch, ...]:
+    return tuple(_walk(limits, phase, buckets))
+
+
+def _walk(limits: Limits, phase: Phase, buckets: Sequence[Shape]) -> Iterator[Stretch]:
     columns = columns_of(buckets)
     if phase == "decode":
         for sequences in range(1, reach.most_sequences(limits) + 1):
