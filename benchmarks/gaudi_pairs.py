@@ -18,10 +18,14 @@ from kvspec.search.summary import Summary
 from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.kinds import AnyFinding
 
-FIXES = (
-    *("b211d0e1", "5716c5d1", "f929720e", "4d05a35e", "38558ede", "60beb0f9", "636bf0cf"),
-    *("f24f3f9d", "e9b8f085", "fc43efa3", "05580e06", "b631d73f", "8a668045"),
-)
+FIXES = {
+    **dict.fromkeys(("b211d0e1", "5716c5d1"), "no-crash"),
+    **dict.fromkeys(("f929720e", "4d05a35e", "38558ede", "60beb0f9"), "bucket-feasible"),
+    **dict.fromkeys(
+        ("636bf0cf", "f24f3f9d", "e9b8f085", "fc43efa3", "05580e06", "b631d73f", "8a668045"), "bucket-coverage"
+    ),
+}
+"""The property that each restores. For another commit, a finding of any property counts."""
 
 
 def opened(stack: ExitStack, clone: Path, commit: str) -> BucketTarget:
@@ -31,7 +35,7 @@ def opened(stack: ExitStack, clone: Path, commit: str) -> BucketTarget:
     return stack.enter_context(open_buckets(f"vllm-gaudi,path={folder}"))
 
 
-def first_fixed(parent: BucketTarget, fix: BucketTarget, seed: int) -> str:
+def first_fixed(parent: BucketTarget, fix: BucketTarget, wanted: str, seed: int) -> str:
     """The search knows nothing of the fix. It is only stopped once it has succeeded."""
     summary, began = Summary("parent"), monotonic()
     replayed: list[AnyFinding] = []
@@ -40,7 +44,7 @@ def first_fixed(parent: BucketTarget, fix: BucketTarget, seed: int) -> str:
     def succeeded() -> bool:
         for finding in summary.findings[len(replayed) :]:
             replayed.append(finding)
-            if fix.examine(finding.scenario).verdict == "holds":
+            if wanted in ("", finding.violation.property) and fix.examine(finding.scenario).verdict == "holds":
                 fixed.append(f"{monotonic() - began:4.1f} s  {title(finding)}")
         return bool(fixed)
 
@@ -51,10 +55,10 @@ def first_fixed(parent: BucketTarget, fix: BucketTarget, seed: int) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path)
-    parser.add_argument("fixes", nargs="*", default=FIXES)
+    parser.add_argument("fixes", nargs="*", default=list(FIXES))
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_intermixed_args()
     for commit in options.fixes:
         with ExitStack() as stack:
             pair = (opened(stack, options.clone, each) for each in (f"{commit}^", commit))
-            print(commit, first_fixed(*pair, options.seed), flush=True)
+            print(commit, first_fixed(*pair, FIXES.get(commit, ""), options.seed), flush=True)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from kvspec.reference.engine import Reference
 from kvspec.search.backends import InProcess, Target
+from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.campaign import Plan, search
 from kvspec.search.summary import Summary
+from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
 
@@ -31,6 +33,12 @@ def searched(target, scenarios, seed=1, features=None, until=lambda summary: Fal
     summary = Summary("engine", seed)
     plan = Plan(seed, scenarios=scenarios, features=None if features is None else frozenset(features))
     search(target, plan, summary, stopped=lambda: until(summary))
+    return summary
+
+
+def searched_buckets(subject, scenarios, until=lambda summary: False):
+    summary = Summary("engine", about_buckets=True)
+    search_buckets(subject, Plan(1, scenarios=scenarios, offered=BUCKET_FEATURES), summary, lambda: until(summary))
     return summary
 
 

@@ -1,5 +1,6 @@
 """`kvspec buckets`."""
 
+import gc
 import os
 import re
 from dataclasses import dataclass, replace
@@ -48,6 +49,8 @@ class Flags:
 
 
 def buckets(engine: str | None, flags: Flags, cap: int | None, plot: Path | None, outputs: Outputs) -> int:
+    # A large grid is millions of tuples with no cycle among them, and scanning those takes half of the time.
+    gc.disable()
     settings, environment = load_settings(Path.cwd()), read_environment(os.environ)
     outputs = session.with_folder(outputs, settings)
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:

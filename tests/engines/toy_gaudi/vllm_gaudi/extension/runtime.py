@@ -1,0 +1,1 @@
+RUNTIME_CONFIG = None
