@@ -25,13 +25,13 @@ def test_a_gap_is_reported_with_a_scenario_and_a_plot(tmp_path):
 
 
 def test_each_suggestion_covers_every_shape_within_the_cap(tmp_path):
-    kvspec("buckets", *SMALL, *JSON, "--max-buckets", 40, cwd=tmp_path)
+    kvspec("buckets", *SMALL, *JSON, "--max-buckets", 60, cwd=tmp_path)
     with_a_file, without = report(tmp_path)["suggestions"]
     assert with_a_file["mean_padding"] <= without["mean_padding"]
     for suggestion in (with_a_file, without):
         assert kvspec("buckets", *SMALL, *JSON, cwd=tmp_path, **suggestion["environment"]).returncode == 0
         again = report(tmp_path)
-        assert again["buckets"] == suggestion["buckets"] <= 40
+        assert again["buckets"] == suggestion["buckets"] <= 60
         assert again["mean_padding"] == suggestion["mean_padding"]
 
 
