@@ -70,4 +70,6 @@ def first_problem(error: ValidationError) -> str:
     parts = (part for part in problem["loc"] if part not in _KINDS)
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    if problem["type"] == "union_tag_not_found":
+        message = f"the key {problem['ctx']['discriminator']} is missing"
     return f"{place}: {message}" if place else message
