@@ -2,7 +2,7 @@
 
 from kvspec.reference.buckets.profiles import fits_the_length
 from kvspec.solver.edits import Edit
-from kvspec.solver.symbolic import assume
+from kvspec.solver.symbolic import assume, compare_multiples
 from kvspec.solver.theorem import theorem
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.buckets.reach import Limits, is_reachable, least_computed, most_decode_blocks, shared_blocks
@@ -13,7 +13,9 @@ from kvspec.spec.buckets.shapes import Shape
 def floor_is_the_last_context_that_the_filter_keeps(length: int, query: int, block: int, context: int) -> bool:
     """The PR's filter keeps a context exactly up to the floor of (length - query) / block."""
     assume(block >= 1, query >= 1, length >= query)
-    return fits_the_length(query, context, block, length) == (context <= (length - query) // block)
+    floor = (length - query) // block
+    compare_multiples(context, floor, by=block)
+    return fits_the_length(query, context, block, length) == (context <= floor)
 
 
 @theorem(twin=Edit(fits_the_length, "<= length", "<= length + block"))
