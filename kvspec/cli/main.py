@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.difference import KINDS
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES
@@ -263,6 +265,54 @@ def buckets(
     with _errors_as_messages():
         flags = command.Flags(*sizes, enable_prefix_caching, mamba_chunk_size)
         raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, junit, out, summary)))
+
+
+class _WithCommand(TyperCommand):
+    """Keeps what follows `--` apart from the files before it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
+@app.command(cls=_WithCommand)
+def lint(
+    context: typer.Context,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE... | - | -- vllm serve ...]",
+            help="Shell scripts, vLLM configs, Compose or Kubernetes manifests, Python files or server logs.",
+        ),
+    ] = None,
+    engine: Annotated[
+        str | None, typer.Option("--engine", metavar="ENGINE", help="As vllm@0.16.0. By default, the input's release.")
+    ] = None,
+    model_config: Annotated[Path | None, typer.Option(metavar="PATH", help="The model's config.json.")] = None,
+    num_blocks: Annotated[int | None, typer.Option(min=1, max=MAX_BLOCKS, metavar="N", help="The pool.")] = None,
+    gpu_memory: Annotated[int | None, typer.Option(min=1, metavar="GIB", help="Some defaults depend on it.")] = None,
+    gpu_name: Annotated[str, typer.Option(metavar="NAME", help="An A100 has the defaults of a small GPU.")] = "",
+    media_tokens: Annotated[
+        int | None, typer.Option(min=1, max=MAX_LENGTH, metavar="N", help="The largest image, video or clip.")
+    ] = None,
+    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 3 by default.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", show_default=True)] = 1,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+    summary: JobSummary = None,
+) -> None:
+    """Say whether a vLLM launch will hang, crash or be refused, and what mends it."""
+    from kvspec.cli import linting
+    from kvspec.cli.outputs import Outputs
+    from kvspec.engines.inquiries import Gpu
+    from kvspec.preflight.intake import Given
+
+    given = Given(model_config, num_blocks or 0, Gpu(gpu_memory, gpu_name) if gpu_memory else None, media_tokens or 0)
+    with _errors_as_messages():
+        outputs = Outputs(json, junit, out, summary)
+        raise typer.Exit(linting.lint(files or [], context.meta["command"], engine, given, time, seed, outputs))
 
 
 @engines.callback(invoke_without_command=True)

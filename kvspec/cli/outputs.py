@@ -46,9 +46,7 @@ class Outputs:
     def write(self, summary: Summary, findings: list[Saved]) -> None:
         formats = ((self.json, json_report), (self.junit, junit_report))
         reports = {path: report(summary, findings) for path, report in formats if path}
-        for path, text in (reports | self.more).items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode(errors="backslashreplace"))
+        write_files(reports | self.more)
         self.append_to_summary(run_parts(summary, findings))
 
     def append_to_summary(self, parts: Iterable[str]) -> None:
@@ -62,16 +60,28 @@ class Outputs:
             print(f"kvspec: {self.summary} is too full to take a summary", file=sys.stderr)
 
 
+def write_files(texts: dict[Path, str]) -> None:
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def plain_console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def show_part(console: Console, text: str, verdict: str) -> None:
+    heading, _, body = text.partition("\n")
+    console.print(heading, style=f"bold {_COLOURS.get(verdict, 'yellow')}")
+    console.print(body, end="\n\n")
+
+
 def show(summary: Summary, findings: list[Saved]) -> None:
-    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console = plain_console()
     for statement in summary.statements:
-        heading, _, body = statement_text(statement).partition("\n")
-        console.print(heading, style=f"bold {_COLOURS.get(statement.verdict, 'yellow')}")
-        console.print(body, end="\n\n")
+        show_part(console, statement_text(statement), statement.verdict)
     for saved in findings:
-        heading, _, body = finding_text(saved).partition("\n")
-        console.print(heading, style="bold red")
-        console.print(body, end="\n\n")
+        show_part(console, finding_text(saved), "violated")
     if summary.situations:
         console.print(
             "reached:", ", ".join(f"{name} {n:,}" for name, n in sorted(summary.situations.items())), style="dim"

@@ -1,5 +1,8 @@
 """A real engine's scheduler as a Backend."""
 
+from typing import Any
+
+from kvspec.engines.inquiries import Derive, Parse
 from kvspec.engines.messages import Died, Setup
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
@@ -33,6 +36,12 @@ class Worker(WorkerProcess):
         if not isinstance(layout, Layout):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
+
+    def ask(self, question: Parse | Derive) -> Any:
+        self._send(question)
+        if isinstance(reply := self._receive(), Died):
+            raise KvspecError(f"{crash_of_process(reply.status).detail}: {self._last_words()}")
+        return reply
 
     def restart(self) -> None:
         super().restart()

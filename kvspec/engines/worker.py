@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import Protocol
+from typing import Any, Protocol
 
 from kvspec.engines import stubs
 from kvspec.engines.controls import why_lacking
@@ -30,6 +30,9 @@ class Adapter(Engine, Protocol):
 
     def disown(self, error: BaseException) -> None:
         """Raises KvspecError if the error is the adapter's and not the engine's."""
+
+    def answer(self, question: Any) -> object:
+        """One of `kvspec.engines.inquiries`."""
 
 
 def load(setup: Setup) -> tuple[Adapter, Ready]:
@@ -93,8 +96,14 @@ def main(parent: Connection) -> None:
         parent.send(error)
         return
     parent.send(ready)
-    # The Layout goes first, in case the engine takes the process down.
-    serve_in_forks(parent, lambda each: _objection(setup.engine.plugin, each) or run(adapter, each, parent.send))
+
+    def answer(message: Any) -> object:
+        if not isinstance(message, Scenario):
+            return adapter.answer(message)
+        # The Layout goes first, in case the engine takes the process down.
+        return _objection(setup.engine.plugin, message) or run(adapter, message, parent.send)
+
+    serve_in_forks(parent, answer)
 
 
 if __name__ == "__main__":

@@ -22,12 +22,12 @@ T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def read_file(path: Path | str, parse: Callable[[bytes], T]) -> T:
+def read_file(path: Path | str | int, parse: Callable[[bytes], T], limit: int = MAX_BYTES, name: str = "") -> T:
     try:
         with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"the file may have at most {MAX_BYTES // 2**20} MiB")
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise ValueError(f"the file may have at most {limit // 2**20} MiB")
         return parse(content)
     except OSError as error:
         problem = error.strerror
@@ -43,7 +43,7 @@ def read_file(path: Path | str, parse: Callable[[bytes], T]) -> T:
         problem = "nested too deeply"
     except ValueError as error:
         problem = str(error)
-    raise KvspecError(f"{path}: {problem}")
+    raise KvspecError(f"{name or path}: {problem}")
 
 
 def parse_json(content: bytes, shape: type[Shape], newest_format: int) -> Shape:

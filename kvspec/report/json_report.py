@@ -1,6 +1,7 @@
 """The report for programs."""
 
 import json
+from typing import Any
 
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
@@ -13,7 +14,11 @@ FORMAT = 1
 
 
 def json_report(summary: Summary, findings: list[Saved]) -> str:
-    report = {
+    return json.dumps(report_fields(summary, findings), indent=2) + "\n"
+
+
+def report_fields(summary: Summary, findings: list[Saved]) -> dict[str, Any]:
+    return {
         "format": FORMAT,
         "engine": summary.engine,
         **({"other_engine": summary.comparison[0]} if summary.compares else {}),
@@ -62,7 +67,6 @@ def json_report(summary: Summary, findings: list[Saved]) -> str:
         "remarks": summary.remarks,
         **summary.details,
     }
-    return json.dumps(report, indent=2) + "\n"
 
 
 def _identity(finding: AnyFinding | Entry) -> dict[str, object]:

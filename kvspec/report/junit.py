@@ -43,8 +43,16 @@ def junit_report(summary: Summary, findings: list[Saved]) -> str:
             case(name)
     if summary.verdict in ("inconclusive", "unsupported"):
         SubElement(case("verdict"), "error", message=verdict_line(summary))
+    count_cases(suite)
+    SubElement(suite, "system-out").text = "\n".join([*notes(summary), verdict_line(summary)])
+    return as_text(root)
+
+
+def count_cases(suite: Element) -> None:
     for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(list(suite.iter(tag)))))
-    SubElement(suite, "system-out").text = "\n".join([*notes(summary), verdict_line(summary)])
+
+
+def as_text(root: Element) -> str:
     indent(root)
     return tostring(root, encoding="unicode") + "\n"

@@ -91,12 +91,12 @@ def notes(summary: Summary) -> Iterator[str]:
 def verdict_line(summary: Summary) -> str:
     parts = [f"{summary.verdict}: {summary.title}"]
     if summary.findings:
-        parts.append(_counted(len(summary.findings), "finding"))
+        parts.append(counted(len(summary.findings), "finding"))
     if summary.known:
         parts.append(f"{len(summary.known)} known")
     effort = [f"{count:,} {what}" for what, count in summary.counts.items()]
     if summary.scenarios or not effort:
-        effort += [_counted(summary.scenarios, "scenario")] + [_counted(summary.steps, "step")] * (
+        effort += [counted(summary.scenarios, "scenario")] + [counted(summary.steps, "step")] * (
             not summary.about_buckets
         )
     parts.append(f"{', '.join(effort)} in {summary.seconds:.1f} s")
@@ -106,7 +106,7 @@ def verdict_line(summary: Summary) -> str:
     return printable("; ".join(filter(None, [*parts, summary.reason])))
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -129,7 +129,7 @@ def knobs(finding: Finding) -> Iterator[str]:
 
 def event_text(event: Event) -> str:
     if isinstance(event, Step):
-        return _counted(event.times, "step")
+        return counted(event.times, "step")
     if isinstance(event, Abort):
         return f"abort {event.request}"
     if isinstance(event, Pause):

@@ -14,6 +14,8 @@ RUNS_PER_SPIN = 80
 
 
 class Shrinker:
+    keeps_config = False
+
     def __init__(self, subject: Subject, finding: Finding, stopped: Callable[[], bool] = lambda: False) -> None:
         self.subject, self.best, self.stopped = subject, finding, stopped
         self.tried = {repr(finding.scenario)}
@@ -65,6 +67,8 @@ class Shrinker:
 
     def _attempt(self, scenario: Scenario) -> bool:
         if self.runs_left <= 0 or self.stopped() or repr(scenario) in self.tried:
+            return False
+        if self.keeps_config and scenario.config != self.best.scenario.config:
             return False
         self.tried.add(repr(scenario))
         finding = self.subject.examine(scenario).finding

@@ -24,7 +24,7 @@ class Walker:
 
     def scenario(self) -> Scenario:
         features = self._features()
-        return _draw_scenario(self.random, draw_config(self.random, features, self.sizes), features)
+        return draw_scenario(self.random, draw_config(self.random, features, self.sizes), features)
 
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""
@@ -44,10 +44,10 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
             if not isinstance(event, Step):
                 events += [event, Step(random.randint(1, longest + 2))] if chance(random, 65) else [event]
         yield Scenario(config, tuple(events))
-        yield _draw_scenario(random, config, features_of(scenario))
+        yield draw_scenario(random, config, features_of(scenario))
 
 
-def _draw_scenario(random: Random, config: Config, features: Features) -> Scenario:
+def draw_scenario(random: Random, config: Config, features: Features) -> Scenario:
     draft, pace = Draft(config, features), random.choice((30, 60, 90))
     for _ in range(random.randint(1, 10)):
         draft.add(random)

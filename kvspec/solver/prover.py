@@ -34,18 +34,18 @@ class Proof:
 
 def prove(claim: Claim, seconds: float) -> Proof:
     began, proof = monotonic(), Proof()
-    _decide(claim, _variables(claim), began + seconds, proof)
+    _decide(claim, variables_of(claim), began + seconds, proof)
     proof.seconds = monotonic() - began
     return proof
 
 
 def smallest_counterexample(claim: Claim, preferences: Sequence[Values], seconds: float) -> Values | None:
     """One with the first preferred values that admit any, and the rest as low as a power of two allows."""
-    deadline, variables = monotonic() + seconds, _variables(claim)
+    deadline, variables = monotonic() + seconds, variables_of(claim)
     for preferred in preferences:
         fixed = partial(claim, **preferred)
         free = {name: each for name, each in variables.items() if name not in preferred}
-        paths = [path for path in _paths(fixed, free) if not path.excluded]
+        paths = [path for path in paths_of(fixed, free) if not path.excluded]
         failing = [path for path in paths if _solve(path.query(z3.Not(path.result)), free, deadline) != "unsat"]
         for power in range(1, 13):
             box = [z3.And(each >= 0, each <= 2**power) for each in free.values()]
@@ -55,11 +55,11 @@ def smallest_counterexample(claim: Claim, preferences: Sequence[Values], seconds
     return None
 
 
-def _variables(claim: Claim) -> dict[str, Any]:
+def variables_of(claim: Claim) -> dict[str, Any]:
     return {name: z3.Int(name) for name in inspect.signature(claim).parameters}
 
 
-def _paths(claim: Claim, variables: dict[str, Any]) -> Iterator[Path]:
+def paths_of(claim: Claim, variables: dict[str, Any]) -> Iterator[Path]:
     return all_paths(lambda: formula(claim(**{name: Integer(each) for name, each in variables.items()})))
 
 
@@ -67,7 +67,7 @@ def _decide(claim: Claim, variables: dict[str, Any], deadline: float, proof: Pro
     proof.queries.append(Query((lemma_fails(),)))
     if _solve(proof.queries[0], variables, deadline) != "unsat":
         return
-    for path in _paths(claim, variables):
+    for path in paths_of(claim, variables):
         if monotonic() > deadline:
             return
         proof.queries += path.impossible

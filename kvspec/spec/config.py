@@ -14,7 +14,7 @@ Encoder = Literal["none", "prompt", "cross"]
 
 MAX_LENGTH: Tokens = 2**20
 MAX_BLOCKS: Blocks = 2**20
-MAX_GROUPS = 8
+MAX_GROUPS = 32
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """vLLM as an Engine: its own argument parser, validators and engine core, unmodified."""
 
 import inspect
-import re
 import runpy
 from argparse import ArgumentParser
 from contextlib import redirect_stderr
@@ -16,15 +15,16 @@ from typing import Any
 
 import vllm
 
+from kvspec.engines.inquiries import Derive, Derived, NotDerived, Parse, Parsed
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
 from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
+from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
-from kvspec.spec.player import crash_of
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
@@ -55,9 +55,8 @@ class Adapter:
         self.offered = {*self.parser._option_string_actions, *hooks.inner_settings()}
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
-        flags = command_line(config, self.engine, self.offered)
         try:
-            settings = deepcopy(_settings(self.parser, tuple(flags), config.block_size))
+            settings = self.settings_of(config)
             instance = self.instance_class(self.configure(config, settings), config, settings, trace)
         except (Refused, Unsupported):
             raise
@@ -65,12 +64,24 @@ class Adapter:
             self.disown(error)
             # vLLM imports a model's code to inspect it, and some of that needs packages that only a GPU has.
             if "failed to be inspected" in str(error):
-                raise Unsupported(f"the model's code cannot be imported here: {_plain(error)}") from error
+                raise Unsupported(f"the model's code cannot be imported here: {plain(error)}") from error
             if isinstance(error, ModuleNotFoundError):
                 raise Unsupported(explained(error)) from error
-            raise Refused(_plain(error)) from error
+            raise Refused(plain(error)) from error
         instance.layout = replace(instance.layout, not_checked=(*self.not_checked, *instance.layout.not_checked))
         return instance
+
+    def settings_of(self, config: Config) -> Any:
+        flags = command_line(config, self.engine, self.offered)
+        return deepcopy(_settings(self.parser, tuple(flags), config.block_size))
+
+    def answer(self, question: Parse | Derive) -> Parsed | Derived | NotDerived:
+        # These import vLLM's server, which a search has no need of.
+        from kvspec.engines.vllm import derivation, serve_parser
+
+        if isinstance(question, Parse):
+            return serve_parser.parse(question)
+        return derivation.derive(question, self.settings_of)
 
     def configure(self, config: Config, settings: Any) -> EngineName:
         """A built-in plugin changes vLLM's settings here, and returns the engine with the policy that then holds."""
@@ -106,13 +117,6 @@ def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -
     # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
     arguments.block_size = block_size
     return hooks.engine_config(arguments)
-
-
-def _plain(error: Exception) -> str:
-    """The message alone, without what pydantic wraps around it."""
-    message = " ".join(str(error).partition(" [type=")[0].split())
-    bare = re.sub(r"^\d+ validation errors? for \w+ (Value error,|Assertion failed,)?", "", message)
-    return bare.strip() or crash_of(error).detail
 
 
 def _require_class(option: str, name: str) -> None:

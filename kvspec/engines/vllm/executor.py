@@ -33,12 +33,14 @@ class Executor:
         self.supported_tasks = ("embed",) if config.pooling else ("generate",)
         self.complete: Callable[[Any], None] = lambda output: None
         """Adds to a step's output whatever the worker reports besides tokens."""
+        self.layers = layers_of(config)
+        self.memory = config.pool_blocks * vllm_config.cache_config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
         self.output: Any = None
         self.proposals: Tokens = {}
 
     def get_kv_cache_specs(self) -> list[dict[str, Any]]:
         """One answer for each worker. Every stage of a pipeline has layers of all kinds, so they answer alike."""
-        layers = {name: hooks.layer_cache(layer, self.vllm_config) for name, layer in layers_of(self.config).items()}
+        layers = {name: hooks.layer_cache(layer, self.vllm_config) for name, layer in self.layers.items()}
         return [dict(layers) for _ in range(self.config.pipeline_stages)]
 
     get_kv_cache_layer_configs = get_kv_cache_specs
@@ -48,8 +50,7 @@ class Executor:
 
     def determine_available_memory(self) -> list[int]:
         """The pool is sized from this by vLLM's own code, which also runs its capacity check."""
-        block_bytes = self.vllm_config.cache_config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
-        return [self.config.pool_blocks * block_bytes] * self.config.pipeline_stages
+        return [self.memory] * self.config.pipeline_stages
 
     def execute_model(self, step: Any, non_block: bool = False, **_: Any) -> Any:
         sampled, self.proposals = self.run(step)

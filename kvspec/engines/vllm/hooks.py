@@ -104,7 +104,7 @@ def new_core(config: Any, make_executor: Callable[[Any], Any]) -> Any:
 def layer_cache(layer: Layer, config: Any) -> Any:
     """What a real layer of this kind reports about its cache."""
     if layer.kind == "mamba":
-        return _state_cache(config)
+        return _state_cache(layer, config)
     name, span_key = _ATTENTION[layer.kind]
     if not hasattr(managers, f"{name}Manager"):
         raise Unsupported(f"this vLLM has no {layer.kind} cache")
@@ -112,7 +112,8 @@ def layer_cache(layer: Layer, config: Any) -> Any:
         config.scheduler_config.max_num_encoder_input_tokens = layer.encoder_length
     policy = {span_key: layer.group.span} if span_key else {}
     block = config.cache_config.block_size
-    shape = {"block_size": block, "num_kv_heads": 1, "head_size": HEAD_SIZE, "dtype": torch.bfloat16, "use_mla": False}
+    size = HEAD_SIZE * layer.token_bytes // BYTES_PER_TOKEN
+    shape = {"block_size": block, "num_kv_heads": 1, "head_size": size, "dtype": torch.bfloat16, "use_mla": False}
     if not hasattr(specs, "KVCacheLayerConfig"):
         return _construct(getattr(specs, f"{name}Spec"), **shape, **policy)
     policy_of_manager = getattr(managers, f"{name}Manager").config(**policy)
@@ -125,7 +126,7 @@ def _is_derived(config: Any) -> bool:
     return bool(config.scheduler_config.max_num_encoder_input_tokens != config.scheduler_config.max_num_batched_tokens)
 
 
-def _state_cache(config: Any) -> Any:
+def _state_cache(layer: Layer, config: Any) -> Any:
     cache, by_manager = config.cache_config, hasattr(specs, "KVCacheLayerConfig")
     if not hasattr(specs, "MambaSpec"):
         raise Unsupported("this vLLM has no Mamba cache")
@@ -138,7 +139,7 @@ def _state_cache(config: Any) -> Any:
         block_size=cache.mamba_block_size,
         shapes=((1,),),
         dtypes=(torch.bfloat16,),
-        page_size_padded=cache.block_size * BYTES_PER_TOKEN,
+        page_size_padded=cache.block_size * layer.token_bytes,
         num_speculative_blocks=drafts(config),
         mamba_cache_mode=getattr(cache, "mamba_cache_mode", None),
     )

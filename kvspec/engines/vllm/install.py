@@ -4,6 +4,7 @@ import platform
 import sys
 import venv
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -53,10 +54,16 @@ def releases_between(first: str, last: str) -> list[str]:
     low, high = parse_release(first), parse_release(last)
     if low >= high:
         raise KvspecError(f"a range goes from an older release to a newer one, not from {low} to {high}")
+    return [str(release) for release in sorted({low, high, *published_releases()}) if low <= release <= high]
+
+
+@cache
+def published_releases() -> list[Version]:
+    """Those on the user's index that kvspec drives, oldest first."""
     arguments = ["index", "versions", "--ignore-requires-python", "--only-binary=:all:", *WHEEL_PLATFORMS, "vllm"]
     lines = pip(arguments, "list vLLM's releases", lambda line: None)
     listed = (name for line in lines if line.startswith("Available") for name in line.partition(":")[2].split(","))
-    return [str(release) for release in sorted({low, high, *map(Version, listed)}) if low <= release <= high]
+    return sorted(release for release in map(Version, listed) if release >= OLDEST)
 
 
 def install(version: str, python: str, progress: Progress) -> Installation:

@@ -5,7 +5,7 @@ from typing import Any
 from vllm.platforms.interface import Platform, PlatformEnum
 
 
-def _answers(value: object) -> Any:
+def answers(value: object) -> Any:
     return classmethod(lambda cls, *args, **kwargs: value)
 
 
@@ -15,10 +15,10 @@ class NeutralPlatform(Platform):  # type: ignore[misc]
     dispatch_key = "CPU"
     dist_backend = "gloo"
 
-    supports_v1 = _answers(True)
-    support_hybrid_kv_cache = _answers(True)
-    is_async_output_supported = _answers(True)
-    is_pin_memory_available = _answers(False)
-    import_kernels = _answers(None)
-    get_device_name = _answers("kvspec")
-    get_device_total_memory = _answers(2**35)
+    supports_v1 = answers(True)
+    support_hybrid_kv_cache = answers(True)
+    is_async_output_supported = answers(True)
+    is_pin_memory_available = answers(False)
+    import_kernels = answers(None)
+    get_device_name = answers("kvspec")
+    get_device_total_memory = answers(2**35)

@@ -129,10 +129,14 @@ def profile(name: str) -> Rules:
 
 def no_profile(name: str) -> str:
     """Says that a release has no profile, and which comes nearest in the order of releases."""
-    if not (release := _release(name)):
+    if not _release(name):
         return f"there is no profile {name!r}"
-    nearest = min(PROFILES, key=lambda each: [abs(a - b) for a, b in zip(_release(each), release, strict=False)])
-    return f"{name} has no profile; the nearest is {nearest}"
+    return f"{name} has no profile; the nearest is {nearest_first(name)[0]}"
+
+
+def nearest_first(name: str) -> list[str]:
+    release = _release(name)
+    return sorted(PROFILES, key=lambda each: [abs(a - b) for a, b in zip(_release(each), release, strict=False)])
 
 
 def _release(name: str) -> list[int]:

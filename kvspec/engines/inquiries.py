@@ -1,0 +1,91 @@
+"""What `kvspec lint` asks a release about a launch, and what the release answers."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from kvspec.spec.arithmetic import Blocks, Tokens
+from kvspec.spec.config import Config
+
+Settings = dict[str, Any]
+"""Values by the names that the engine's Python API gives them, as in `max_model_len`."""
+
+UNSET = re.compile(r"\$\{([^{}]+)\}")
+"""What stands in an argument for a variable whose value is not known."""
+
+
+def flag_of(setting: str) -> str:
+    name, dot, key = setting.partition(".")
+    return f"--{name.replace('_', '-')}{dot}{key}"
+
+
+@dataclass(frozen=True)
+class Parse:
+    arguments: list[str]
+    """What follows `vllm serve`."""
+    keywords: Settings
+    config_text: str | None = None
+    """The content of the file that `--config` names."""
+    variables: tuple[str, ...] = ()
+
+
+@dataclass
+class Parsed:
+    settings: Settings = field(default_factory=dict)
+    """Those that kvspec honours or shows. Of the rest, only names come back, since values may be secret."""
+    not_run: list[str] = field(default_factory=list)
+    """They bear on scheduling."""
+    connector: str = ""
+    others: list[str] = field(default_factory=list)
+    unrecognized: list[str] = field(default_factory=list)
+    unknown_keywords: list[str] = field(default_factory=list)
+    unread_variables: list[str] = field(default_factory=list)
+    stray: list[str] = field(default_factory=list)
+    """Unset variables that stand where a flag could."""
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """Some defaults depend on these."""
+
+    gibibytes: float = 32
+    name: str = "unknown"
+
+
+@dataclass(frozen=True)
+class Room:
+    """What is known of the pool. The first that is not 0 counts, and with none the pool is ample."""
+
+    blocks: Blocks = 0
+    logged_tokens: Tokens = 0
+    """The size as the release prints it, which is not simply blocks times the block size."""
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Derive:
+    settings: Settings
+    """Each model is a folder that holds only its `config.json`."""
+    is_server: bool
+    gpu: Gpu = Gpu()
+    room: Room = Room()
+    media_size: Tokens = 0
+    allows_long_model: bool = False
+
+
+@dataclass(frozen=True)
+class Derived:
+    config: Config
+    block_bytes: int
+    """What one block of the pool takes on each GPU."""
+    assumed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NotDerived:
+    reason: str
+    is_refusal: bool = False
+    """The release raised an error. That is its verdict on the flags only if it starts with others."""
+    token_budget: Tokens = 0
+    """As far as the release had settled it."""

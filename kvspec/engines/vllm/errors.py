@@ -1,0 +1,12 @@
+"""vLLM's errors, as a user would want to read them."""
+
+import re
+
+from kvspec.spec.player import crash_of
+
+
+def plain(error: Exception) -> str:
+    """The message alone, without what pydantic wraps around it."""
+    message = " ".join(str(error).partition(" [type=")[0].split())
+    bare = re.sub(r"^\d+ validation errors? for \w+ (Value error,|Assertion failed,)?", "", message)
+    return bare.strip() or crash_of(error).detail

@@ -1,0 +1,49 @@
+"""Which of `vllm serve`'s settings `kvspec lint` hands to the release. Whatever is not listed never reaches it."""
+
+HONOURED = {
+    # The model, and what its layers cache
+    *("model", "revision", "hf_config_path", "hf_overrides", "rope_scaling", "dtype", "max_model_len"),
+    *("runner", "convert", "task", "disable_sliding_window", "tensor_parallel_size", "pipeline_parallel_size"),
+    *("limit_mm_per_prompt", "language_model_only", "enable_lora", "max_loras", "speculative_config"),
+    # The cache
+    *("block_size", "kv_cache_dtype", "num_gpu_blocks_override", "kv_cache_memory_bytes", "enable_prefix_caching"),
+    *("mamba_cache_mode", "mamba_cache_dtype", "mamba_ssm_cache_dtype", "disable_hybrid_kv_cache_manager"),
+    # The scheduler
+    *("max_num_batched_tokens", "max_num_seqs", "enable_chunked_prefill", "long_prefill_token_threshold"),
+    *("scheduling_policy", "scheduler_reserve_full_isl", "async_scheduling", "watermark", "disable_chunked_mm_input"),
+    "performance_mode",
+}
+
+SHOWN = {"data_parallel_size", "gpu_memory_utilization"}
+"""They change nothing within one scheduler, once its pool is known."""
+
+SCHEDULING_GROUPS = ("SchedulerConfig", "CacheConfig")
+"""Any other flag in these groups of the release's parser bears on scheduling, so a new one is never passed over."""
+
+HARMLESS = {
+    *("swap_space", "cpu_offload_gb", "calculate_kv_scales", "prefix_caching_hash_algo", "stream_interval"),
+    *("cuda_graph_sizes", "device_memory_utilization"),
+}
+"""The exceptions in those groups."""
+
+SCHEDULING = {
+    *("kv_transfer_config", "ec_transfer_config", "additional_config", "scheduler_cls", "model_class_overrides"),
+    *("decode_context_parallel_size", "prefill_context_parallel_size", "diffusion_config"),
+}
+"""Outside those groups."""
+
+LOADING = {
+    *("trust_remote_code", "scheduler_cls", "worker_cls", "worker_extension_cls", "logits_processors", "middleware"),
+    *("tool_parser_plugin", "reasoning_parser_plugin", "io_processor_plugin", "model_class_overrides"),
+    *("kv_transfer_config", "ec_transfer_config", "kv_events_config", "otlp_traces_endpoint", "compilation_config"),
+    *("distributed_executor_backend", "data_parallel_address", "master_addr"),
+}
+"""They load code or open connections."""
+
+DRAFTER_KEYS = {
+    *("method", "model", "revision", "num_speculative_tokens", "prompt_lookup_max", "prompt_lookup_min"),
+    *("max_model_len", "draft_tensor_parallel_size", "disable_padded_drafter_batch"),
+}
+HARMLESS_DRAFTER_KEYS = {"enforce_eager", "quantization", "attention_backend", "moe_backend", "disable_logprobs"}
+DRAFTER_SHORTHANDS = {"spec_method": "method", "spec_model": "model", "spec_tokens": "num_speculative_tokens"}
+DRAFTERS_WITHOUT_A_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix", "mtp")

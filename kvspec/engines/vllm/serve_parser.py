@@ -1,0 +1,148 @@
+"""Reads a launch with the parser of the release's own `vllm serve`."""
+
+import inspect
+import json
+import re
+from argparse import SUPPRESS, Action, ArgumentError
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
+from importlib import import_module
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import vllm
+from vllm import envs
+from vllm.engine import arg_utils
+
+from kvspec.engines.inquiries import UNSET, Parse, Parsed, Settings
+from kvspec.engines.vllm import serve_flags as flags
+
+_CONVERTED = flags.HONOURED | flags.SHOWN | flags.DRAFTER_SHORTHANDS.keys()
+
+
+class _ServeParser:
+    def __init__(self) -> None:
+        self.top = arg_utils.FlexibleArgumentParser(prog="vllm")
+        self.serve = _with_flags(self.top.add_subparsers().add_parser("serve"))
+        self.defaults = {action.dest: action.default for action in self.serve._actions}
+        groups = (group for group in self.serve._action_groups if group.title in flags.SCHEDULING_GROUPS)
+        self.scheduling = {action.dest for group in groups for action in group._group_actions} | flags.SCHEDULING
+        self.left_over: list[str] = []
+        for action in self.serve._actions:
+            _adjust(action)
+        parse_known = self.top.parse_known_args
+
+        def keep_the_rest(*args: Any, **kwargs: Any) -> tuple[Any, list[str]]:
+            given, self.left_over = parse_known(*args, **kwargs)
+            return given, []
+
+        self.top.parse_known_args = keep_the_rest
+
+    def given(self, arguments: Sequence[str]) -> Settings:
+        with redirect_stderr(StringIO()) as complaint, redirect_stdout(StringIO()):
+            try:
+                return dict(vars(self.top.parse_args(["serve", *arguments])))
+            except SystemExit:
+                said = complaint.getvalue().rpartition("error: ")[2].strip()
+                raise ValueError(said or "it prints its help and exits") from None
+
+
+def _with_flags(serve: Any) -> Any:
+    """The module of the command itself would import the whole server."""
+    has_moved = Path(vllm.__file__).with_name("entrypoints").joinpath("common", "cli_args.py").exists()
+    import_module(f"vllm.entrypoints.{'common' if has_moved else 'openai'}.cli_args").make_arg_parser(serve)
+    if "--config" not in serve._option_string_actions:
+        # Before 0.10 the command adds these.
+        serve.add_argument("model_tag", nargs="?")
+        serve.add_argument("--headless", action="store_true")
+        serve.add_argument("--api-server-count", "-asc")
+        serve.add_argument("--data-parallel-start-rank", "-dpr")
+    return serve
+
+
+class _OrUnset(list[Any]):
+    def __contains__(self, value: object) -> bool:
+        return super().__contains__(value) or bool(UNSET.search(str(value)))
+
+
+def _adjust(action: Action) -> None:
+    """Only what is given is to show. Other flags stay text, as converting one may import what it names."""
+    action.default = SUPPRESS if action.option_strings else None
+    convert: Callable[[str], Any] = action.type or str  # type: ignore[assignment]
+
+    def unless_unset(text: str) -> Any:
+        return text if UNSET.search(text) else convert(text)
+
+    # argparse words its complaint with this.
+    unless_unset.__name__ = getattr(convert, "__name__", "")
+    if action.dest in _CONVERTED:
+        action.type, action.choices = unless_unset, action.choices and _OrUnset(action.choices)
+    else:
+        action.type = action.choices = None
+
+
+_parser = cache(_ServeParser)
+
+
+def parse(question: Parse) -> Parsed:
+    parser, parsed = _parser(), Parsed()
+    parsed.unread_variables = [name for name in question.variables if name not in envs.environment_variables]
+    arguments = _without_stray(question.arguments, parsed.stray)
+    if question.config_text is not None:
+        Path("config.yaml").write_text(question.config_text, encoding="utf-8")
+    try:
+        given = parser.given(arguments) if arguments else {}
+    except (ValueError, TypeError, AssertionError, IndexError, ArgumentError) as error:
+        parsed.refusal = str(error)
+        return parsed
+    left_over = parser.left_over if arguments else []
+    parsed.stray += filter(UNSET.fullmatch, left_over)
+    if unrecognized := [word for word in left_over if not UNSET.fullmatch(word)]:
+        # A value might be a secret under a mistyped flag.
+        names = [word.partition("=")[0] for word in unrecognized if word.startswith("-")]
+        parsed.unrecognized = names or ["a word that follows no flag"]
+    keywords = {name: value for name, value in question.keywords.items() if value is not None}
+    if foreign := keywords.keys() - parser.defaults.keys() - _parameters(arg_utils.EngineArgs):
+        parsed.unknown_keywords = sorted(foreign - _parameters(vllm.LLM))
+    _sort(keywords | given, parser, parsed)
+    return parsed
+
+
+def _parameters(cls: type) -> set[str]:
+    return set(inspect.signature(cls).parameters)
+
+
+def _without_stray(arguments: list[str], stray: list[str]) -> list[str]:
+    """A variable after a flag's value holds more flags, though a flag that takes a list would swallow it."""
+    kept = arguments[:1]
+    for word in arguments[1:]:
+        is_value = kept[-1].startswith("-") and "=" not in kept[-1]
+        (stray if UNSET.fullmatch(word) and not is_value else kept).append(word)
+    return kept
+
+
+def _sort(given: Settings, parser: _ServeParser, parsed: Parsed) -> None:
+    if tag := given.pop("model_tag", None):
+        given["model"] = tag
+    for name, key in flags.DRAFTER_SHORTHANDS.items():
+        if name in given:
+            given["speculative_config"] = (given.get("speculative_config") or {}) | {key: given.pop(name)}
+    for name, value in given.items():
+        if name in parsed.unknown_keywords or value is None:
+            continue
+        if name in _CONVERTED:
+            parsed.settings[name] = json.loads(json.dumps(value, default=str))
+        elif str(value) == str(parser.defaults.get(name)):
+            continue
+        elif name in parser.scheduling - flags.HARMLESS:
+            parsed.not_run.append(name)
+        else:
+            parsed.others.append(name)
+    if connector := re.search(r"kv_connector\W+(\w+)", str(given.get("kv_transfer_config"))):
+        parsed.connector = connector[1]
+    if isinstance(drafter := parsed.settings.get("speculative_config"), dict):
+        rest = drafter.keys() - flags.DRAFTER_KEYS - flags.HARMLESS_DRAFTER_KEYS
+        parsed.not_run += (f"speculative_config.{key}" for key in sorted(rest))
+        parsed.settings["speculative_config"] = {key: drafter[key] for key in drafter if key in flags.DRAFTER_KEYS}

@@ -1,0 +1,1 @@
+"""Reads vLLM launches from what people paste. Nothing in the input is ever run."""

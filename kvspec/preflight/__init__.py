@@ -1,0 +1,1 @@
+"""`kvspec lint`: puts one launch to one release, and works out what goes wrong and what mends it."""
