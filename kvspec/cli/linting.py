@@ -15,7 +15,7 @@ from kvspec.launches.reading import read_launches, typed_launch
 from kvspec.preflight.assessment import Assessment
 from kvspec.preflight.intake import Given
 from kvspec.preflight.linting import DEFAULT_SECONDS, Linter
-from kvspec.preflight.releases import engines_for, installed_release
+from kvspec.preflight.releases import engines_for, installed_release, named_release
 from kvspec.report.client_script import client_script
 from kvspec.report.lint_files import lint_json, lint_junit, worst
 from kvspec.report.lint_text import Linted, lint_text
@@ -72,6 +72,8 @@ def _launches(files: list[str], command: list[str]) -> list[Launch]:
 
 
 def _planned(launch: Launch, engine: str | None) -> list[tuple[Launch, Assessment]]:
+    if engine and (named := named_release(launch)):
+        launch.notes.append(f"the input names the release {named}, and --engine takes its place")
     engines, assumed = ([engine], "") if engine else engines_for(launch, installed_release())
     return [(launch, Assessment(launch.name, Summary(each), assumed=[assumed] * bool(assumed))) for each in engines]
 

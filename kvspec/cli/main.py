@@ -296,7 +296,7 @@ def lint(
     media_tokens: Annotated[
         int | None, typer.Option(min=1, max=MAX_LENGTH, metavar="N", help="The largest image, video or clip.")
     ] = None,
-    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 3 by default.")] = None,
+    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 2 by default.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", show_default=True)] = 1,
     json: Json = None,
     junit: Junit = None,

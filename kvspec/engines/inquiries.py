@@ -27,6 +27,8 @@ class Parse:
     config_text: str | None = None
     """The content of the file that `--config` names."""
     variables: tuple[str, ...] = ()
+    is_module: bool = False
+    """It is run as `python -m vllm.entrypoints.openai.api_server`."""
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Derived:
     block_bytes: int
     """What one block of the pool takes on each GPU."""
     assumed: tuple[str, ...] = ()
+    is_media_size_assumed: bool = False
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def command_launches(words: list[str], environment: Mapping[str, str]) -> Iterat
         elif program in ("vllm", "vllm.entrypoints.cli.main") and rest[:1] == ["serve"]:
             yield Launch(rest[1:], environment=given)
         elif word in _SERVER_MODULES:
-            yield Launch(_model_first(rest), environment=given)
+            yield Launch(_model_first(rest), is_module=True, environment=given)
         else:
             continue
         return

@@ -20,6 +20,7 @@ class Launch:
     """From Python or a log."""
     is_server: bool = True
     """`LLM(...)` has other defaults."""
+    is_module: bool = False
     image: str = ""
     environment: dict[str, str] = field(default_factory=dict)
     """What the text itself sets."""

@@ -23,15 +23,19 @@ def sufficient_pools(layout: Layout) -> list[Blocks]:
     return [pool for pool in dict.fromkeys((bound, accepted, whole)) if pool <= MAX_BLOCKS]
 
 
-def capacity_of(trial: Trial, block_bytes: int, is_pool_known: bool) -> Capacity:
-    """Where the pool is not known, the threshold is the answer, so it is tried on the release."""
+def capacity_of(trial: Trial, is_pool_known: bool) -> Capacity:
+    """The threshold is tried on the release where it is the answer: if the pool is not known, or hangs above it."""
     layout, events = trial.layout, trial.longest_request
-    confirmed = None
-    if events and not is_pool_known and not trial.findings:
-        configs = (replace(trial.config, pool_blocks=pool) for pool in sufficient_pools(layout))
-        confirmed = next(
-            (c.pool for c in configs if trial.target.examine(Scenario(c, events)).verdict == "holds"), None
-        )
+    pool, needed, is_confirmed = layout.pool_blocks if is_pool_known else None, enough_blocks(layout), False
+    larger = [each for each in sufficient_pools(layout) if each > (pool or 0)]
+    is_in_doubt = trial.has_stopped and pool >= needed if pool else not trial.findings
+    for blocks in larger if events and is_in_doubt else ():
+        scenario = Scenario(replace(trial.config, pool_blocks=blocks, pool_override=0), events or ())
+        verdict = trial.target.examine(scenario).verdict
+        if verdict == "holds":
+            needed, is_confirmed = blocks, True
+            break
+        if verdict == "violated" and not pool:
+            trial.summary.remarks.append(f"this release starts with a pool of {blocks} blocks, and fails a long prompt")
     per_request = tuple(most_held(layout, group) for group in layout.groups)
-    pool = layout.pool_blocks if is_pool_known else None
-    return Capacity(per_request, confirmed or enough_blocks(layout), confirmed is not None, block_bytes, pool)
+    return Capacity(per_request, needed, is_confirmed, trial.derived.block_bytes, pool)

@@ -28,6 +28,10 @@ def _is_short(layout: Layout) -> bool:
     return layout.pool_blocks < enough_blocks(layout)
 
 
+def _has_windows(layout: Layout) -> bool:
+    return any(group.kind == "window" for group in layout.groups)
+
+
 _HANGS = ("progress:never-fits", "completion")
 _TRACED = (
     Traced(
@@ -65,6 +69,12 @@ _TRACED = (
         "it refuses this pool",
     ),
     Traced(_HANGS, lambda _, layout: _is_short(layout), "start-up accepts a pool that one long request does not fit"),
+    Traced(
+        ("progress",),
+        lambda finding, layout: finding.scenario.config.reserve_full_prompt and _has_windows(layout),
+        "admission asks for room for the whole prompt in every group, though a window never holds that much",
+        "0.20.0",
+    ),
     Traced(
         ("kv-content:wrong-state",),
         lambda _, layout: layout.caches_states and not layout.drafts and layout.steps_in_flight == 1,

@@ -60,7 +60,7 @@ class Intake:
         arguments = ["config.yaml" if flag == "--config" else word for flag, word in pairwise(["", *launch.arguments])]
         keywords = {name: value for name, value in launch.keywords.items() if not UNSET.fullmatch(str(name))}
         variables = tuple(name for name in launch.environment if name.startswith("VLLM_"))
-        parsed: Parsed = worker.ask(Parse(arguments, keywords, config_text, variables))
+        parsed: Parsed = worker.ask(Parse(arguments, keywords, config_text, variables, launch.is_module))
         parsed.stray += (name for name in launch.keywords if name not in keywords)
         logged = {
             _FROM_THE_LOG[name]: int(value) for name, value in launch.log.numbers.items() if name in _FROM_THE_LOG

@@ -19,7 +19,7 @@ from kvspec.preflight.trial import Trial
 from kvspec.search.backends import Target
 from kvspec.spec.errors import Refused, Unsupported
 
-DEFAULT_SECONDS = 3.0
+DEFAULT_SECONDS = 2.0
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Linter:
             return
         is_pool_known = question.room != Room() or bool(derived.config.pool_override)
         trial = self._try(derived, is_pool_known, assessment)
-        assessment.capacity = capacity_of(trial, derived.block_bytes, is_pool_known)
+        assessment.capacity = capacity_of(trial, is_pool_known)
         if not is_pool_known:
             assessment.assumed.append("a pool that never runs short, so preemption was not searched (--num-blocks)")
             if trial.longest_request and not trial.findings and not assessment.capacity.is_confirmed:
@@ -80,13 +80,18 @@ class Linter:
                 assessment.missing.append("a finding did not replay")
                 continue
             why, releases = explain(finding, trial.layout, self.worker.ready.version)
-            fixes = mender.fixes(finding, trial, derived)
+            fixes = mender.fixes(finding, trial, assessment.capacity)
             assessment.faults.append(Fault(finding, finding.violation.message, why, releases, fixes))
+        if trial.doubtful:
+            keys = ", ".join(sorted(trial.doubtful))
+            assessment.missing.append(
+                f"media of the assumed size bring about {keys}; give the real one (--media-tokens)"
+            )
         if not assessment.summary.verdicts["holds"] and not trial.findings:
             assessment.missing.append("no scenario ran to its end")
 
     def _try(self, derived: Derived, is_pool_known: bool, assessment: Assessment) -> Trial:
-        trial = Trial(self.target, derived.config, assessment.summary)
+        trial = Trial(self.target, derived, assessment.summary)
         assessment.config, assessment.layout = derived.config, trial.layout
         assessment.assumed += derived.assumed
         self.progress("proving and searching", None)

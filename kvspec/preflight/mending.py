@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Room
-from kvspec.preflight.assessment import Fix, effect_of
-from kvspec.preflight.changes import Change, changed, nearest_values, removals, switches_off
+from kvspec.preflight.assessment import Capacity, Fix, effect_of
+from kvspec.preflight.changes import Change, changed, nearest_values, removals, switches_off, with_pool
 from kvspec.preflight.trial import Trial
 from kvspec.reference.profiles import PROFILES
 from kvspec.search.backends import Target
@@ -27,8 +27,11 @@ class Mender:
     question: Derive
     seed: int
 
-    def fixes(self, finding: Finding, trial: Trial, derived: Derived) -> list[Fix]:
-        values = self._nearest(trial.profiles, trial.layout, derived.block_bytes)
+    def fixes(self, finding: Finding, trial: Trial, capacity: Capacity) -> list[Fix]:
+        derived = trial.derived
+        values = list(self._nearest(trial.profiles, trial.layout, derived.block_bytes))
+        if capacity.pool and capacity.is_confirmed and capacity.pool < capacity.needed:
+            values.append(replace(with_pool(self.question, capacity.needed, derived.block_bytes), knob=""))
         return self._confirmed([*values, *switches_off(self.question, derived.config)], finding)
 
     def of_refusal(self, refusal: NotDerived) -> tuple[list[Fix], Trial | None]:
@@ -38,7 +41,7 @@ class Mender:
         roomy = replace(changed(self.question, limits | {"num_gpu_blocks_override": None}).question, room=Room())
         derived, changes, trial = self.worker.ask(roomy), [], None
         if isinstance(derived, Derived):
-            trial = Trial(self.target, derived.config, Summary(""))
+            trial = Trial(self.target, derived, Summary(""))
             pool = settings.get("num_gpu_blocks_override") or room.blocks or room.bytes // derived.block_bytes
             trial.layout = replace(
                 trial.layout,
@@ -70,7 +73,7 @@ class Mender:
         if not isinstance(derived := self.worker.ask(change.question), Derived):
             return None
         try:
-            trial = Trial(self.target, derived.config, Summary(""))
+            trial = Trial(self.target, derived, Summary(""))
         except Unsupported:
             return None
 

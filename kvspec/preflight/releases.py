@@ -18,10 +18,15 @@ def installed_release() -> str:
         return ""
 
 
+def named_release(launch: Launch) -> str:
+    """Only the tags of vLLM's own image are its releases."""
+    tag = _OWN_IMAGE.search(launch.image)
+    return launch.log.release or (tag[1] if tag else "")
+
+
 def engines_for(launch: Launch, installed: str) -> tuple[list[str], str]:
     """The engines to check, and what was assumed in choosing them."""
-    tag = _OWN_IMAGE.search(launch.image)
-    named = launch.log.release or (tag[1] if tag else "")
+    named = named_release(launch)
     version = _version(named)
     if version and not version.is_prerelease:
         release = str(parse_release(version.public))

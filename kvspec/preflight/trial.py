@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 from time import monotonic
 
+from kvspec.engines.inquiries import Derived
 from kvspec.preflight.assessment import effect_of
 from kvspec.proofs.deployment import demands, enough_blocks
 from kvspec.reference.profiles import PROFILES, nearest_first
@@ -38,10 +39,13 @@ class _RequestShrinker(Shrinker):
 
 
 class Trial:
-    def __init__(self, target: Target, config: Config, summary: Summary) -> None:
-        self.target, self.summary = target, summary
+    def __init__(self, target: Target, derived: Derived, summary: Summary) -> None:
+        self.target, self.summary, self.derived, config = target, summary, derived, derived.config
         self.findings: dict[str, Finding] = {}
         """By key."""
+        self.doubtful: set[str] = set()
+        """The keys of findings that need media of a size that is only assumed."""
+        self.counterexamples: set[tuple[Event, ...]] = set()
         smaller = min(config.pool, len(config.groups) * self._columns(config))
         knob = "pool_override" if config.pool_override else "pool_blocks"
         self.config = replace(config, **{knob: smaller})  # type: ignore[arg-type]
@@ -61,12 +65,16 @@ class Trial:
         result = self.target.examine(Scenario(self.config, events))
         self.summary.seconds += monotonic() - began
         self.summary.count(result)
-        if result.finding:
-            self.findings.setdefault(result.finding.key, result.finding)
+        if not (finding := result.finding):
+            return
+        if self.derived.is_media_size_assumed and any(add.media for add in finding.scenario.requests):
+            self.play(tuple(replace(each, media=()) if isinstance(each, Add) else each for each in events))
+            self.doubtful |= {finding.key} - self.findings.keys()
+        else:
+            self.findings.setdefault(finding.key, finding)
 
     def question(self) -> None:
         """The nearest profile's answers are recorded. What any profile objects to is tried on the release."""
-        tried = set()
         for name in self.profiles:
             for demand in demands(PROFILES[name], self.layout):
                 proof, known = prove(demand.claim, PROOF_SECONDS), len(self.findings)
@@ -75,8 +83,8 @@ class Trial:
                 if proof.verdict == "refuted":
                     proof.counterexample = least_counterexample(demand.claim) or proof.counterexample or {}
                     events = demand.requests(proof.counterexample)
-                    if events not in tried and not self.has_stopped:
-                        tried.add(events)
+                    if events not in self.counterexamples and not self.has_stopped:
+                        self.counterexamples.add(events)
                         self.play(events)
                     statement.verdict = "refuted" if len(self.findings) > known else "unconfirmed"
                 if name == self.profiles[0]:
@@ -104,7 +112,9 @@ class Trial:
     def confirmed(self) -> Iterator[Finding | None]:
         """Each finding with the fewest requests, as it replays in a fresh process, or None if it does not."""
         for finding in self.findings.values():
-            yield _RequestShrinker(self.target, finding, _after(SHRINKING_SECONDS / len(self.findings))).shrink()
+            is_least = finding.scenario.events in self.counterexamples
+            seconds = 0 if is_least else SHRINKING_SECONDS / len(self.findings)
+            yield _RequestShrinker(self.target, finding, _after(seconds)).shrink()
 
     def _drawn(self, random: Random) -> Iterator[tuple[Event, ...]]:
         """Requests reach a little past one of the config's edges. Longer ones would only repeat its steps."""

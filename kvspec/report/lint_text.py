@@ -135,4 +135,5 @@ def _capacity(capacity: Capacity, layout: Layout) -> Iterator[str]:
         yield f"each further full-length request needs {sum(capacity.per_request)} more"
     else:
         usable = capacity.pool - len(layout.reserved)
-        yield f"the pool has {capacity.pool} blocks ({usable} usable); full-length requests that fit: {capacity.requests}"
+        fit = counted(capacity.requests or 0, "full-length request")
+        yield f"the pool has {capacity.pool} blocks ({usable} usable), which is room for {fit}"

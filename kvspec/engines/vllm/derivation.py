@@ -24,7 +24,7 @@ from kvspec.spec.errors import Unsupported
 
 _NOT_THE_FLAGS = ("failed to be inspected", "VLLM_USE_V1", "No module named", "not installed", "is required for")
 """Errors that speak of this machine, or of a launch that would fall back to the engine V0."""
-_ASSUMED_MEDIA_SIZE = 1024
+_ASSUMED_MEDIA_SIZE = 2048
 _AMPLE_TOKENS = 2**16
 """An ample pool holds two requests of this length, or of the model length if that is more."""
 
@@ -53,14 +53,17 @@ def derive(question: Derive, stand_in: Callable[[Config], Any]) -> Derived | Not
         return NotDerived(plain(error), True, config.token_budget)
     length = core.vllm_config.model_config.max_model_len
     config = replace(config, groups=sizing.groups, pool_blocks=blocks, pool_override=override, max_model_len=length)
-    return Derived(config, sizing.block_bytes, _assumed(real, config, question))
+    is_guess = bool(config.media_size) and not question.media_size and not stated_media_size(real.model_config)
+    return Derived(config, sizing.block_bytes, _assumed(real, config, question, is_guess), is_guess)
 
 
 def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
     """With one group of each kind."""
     model, scheduler = real.model_config, real.scheduler_config
     is_cross, has_media = model.is_encoder_decoder, takes_media(model)
-    assumed_size = min(_ASSUMED_MEDIA_SIZE, scheduler.max_num_batched_tokens // 2, model.max_model_len // 2)
+    # An item that stays whole is refused if it exceeds the budget, which a guess must not bring about.
+    most = scheduler.max_num_batched_tokens // 2 if scheduler.disable_chunked_mm_input else model.max_model_len
+    assumed_size = min(_ASSUMED_MEDIA_SIZE, model.max_model_len, most)
     return Config(
         groups=tuple(dict.fromkeys(layer.group for layer in layers.values())),
         block_size=real.cache_config.block_size,
@@ -95,13 +98,11 @@ def _caches_prefixes(real: Any, layers: dict[str, Layer]) -> bool:
     return caches
 
 
-def _assumed(real: Any, config: Config, question: Derive) -> tuple[str, ...]:
+def _assumed(real: Any, config: Config, question: Derive, is_media_guess: bool) -> tuple[str, ...]:
     kernels = "FlashMLA" if real.model_config.use_mla else "FlashAttention"
-    states_media = question.media_size or stated_media_size(real.model_config)
     assumed = {
         f"the attention kernels take {kernels}'s block sizes": "block_size" not in question.settings,
-        f"the largest media item has {config.media_size} tokens (--media-tokens)": config.media_size
-        and not states_media,
+        f"the largest media item has {config.media_size} tokens (--media-tokens)": is_media_guess,
         "all attention layers have the same shape": config.lookahead or len(set(config.groups)) > 1,
     }
     return tuple(text for text, applies in assumed.items() if applies)

@@ -40,7 +40,11 @@ class _ServeParser:
 
         self.top.parse_known_args = keep_the_rest
 
-    def given(self, arguments: Sequence[str]) -> Settings:
+    def given(self, arguments: Sequence[str], is_module: bool) -> Settings:
+        # The file is read by the outermost parser. That of `vllm serve` knows none of the flags that `false` negates.
+        vars(self.top).pop("load_config_file", None)
+        if is_module and hasattr(self.serve, "load_config_file"):
+            self.top.load_config_file = self.serve.load_config_file
         with redirect_stderr(StringIO()) as complaint, redirect_stdout(StringIO()):
             try:
                 return dict(vars(self.top.parse_args(["serve", *arguments])))
@@ -93,7 +97,7 @@ def parse(question: Parse) -> Parsed:
     if question.config_text is not None:
         Path("config.yaml").write_text(question.config_text, encoding="utf-8")
     try:
-        given = parser.given(arguments) if arguments else {}
+        given = parser.given(arguments, question.is_module) if arguments else {}
     except (ValueError, TypeError, AssertionError, IndexError, ArgumentError) as error:
         parsed.refusal = str(error)
         return parsed
