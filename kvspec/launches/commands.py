@@ -28,7 +28,7 @@ def command_launches(words: list[str], environment: Mapping[str, str]) -> Iterat
     if not words or words[0] in _NOT_RUN:
         return
     for index, word in enumerate(words):
-        program, rest = PurePosixPath(word.rpartition("=")[2]).name, words[index + 1 :]
+        program, rest = PurePosixPath(word).name, words[index + 1 :]
         given = dict(each.split("=", 1) for each in words[:index] if re.match(r"[A-Z_]+=", each))
         if program in ("docker", "podman", "nerdctl") and "run" in rest[:2]:
             yield from _docker_run(rest[rest.index("run") + 1 :], environment)

@@ -7,9 +7,8 @@ from typing import Any
 
 from kvspec.launches.python import Evaluator
 
-LOG_LINE = re.compile(
-    r"^.*?(?:\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b:? +(?:\d\d-\d\d |\d)|\(\w+ pid=\d+\)).*$", re.M
-)
+_LEVEL = r"\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)"
+LOG_LINE = re.compile(rf"^.{{0,200}}?(?:{_LEVEL} \d\d-\d\d \d\d:|{_LEVEL}:  |\(\w+ pid=\d+\)).*", re.MULTILINE)
 
 _ARGUMENTS = re.compile(r"non-default args: (\{.*)|args: (Namespace\(.*)")
 _OBJECT = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|<[^<>]*>""")

@@ -26,6 +26,7 @@ MAX_SCRIPT = 2**20
 """Characters that are no lines of a log."""
 MAX_LAUNCHES = 64
 
+_TRACEBACK = "Traceback (most recent call last)"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
 _PYTHON = re.compile(r"^[^#\n]*\b(?:LLM|EngineArgs|AsyncEngineArgs)\(", re.MULTILINE)
@@ -67,7 +68,7 @@ def _named(launches: list[Launch], source: str) -> list[Launch]:
 def _launches(text: str, folder: Path = Path()) -> list[Launch]:
     text = "\n".join(_COLOUR.sub("", text).splitlines())
     try:
-        log, script = read_log(text), LOG_LINE.sub("", text)
+        log, script = read_log(text), LOG_LINE.sub("", text).partition(_TRACEBACK)[0]
         if log.keywords is not None:
             launches = [Launch(keywords=log.keywords, is_server=log.is_server)]
         elif len(script.strip()) > MAX_SCRIPT:
@@ -106,7 +107,11 @@ def _in_any_kind(text: str, folder: Path) -> Iterator[Launch]:
 
 def _in_block(text: str, folder: Path) -> list[Launch]:
     repaired = _repaired(text)
-    if _PYTHON.search(repaired):
+    if (
+        _PYTHON.search(repaired)
+        and not _MANIFEST.search(text)
+        and not text.startswith(("#!/bin/", "#!/usr/bin/env bash"))
+    ):
         launches = _in_python(repaired)
     elif _MANIFEST.search(text) or _is_config(text):
         beside = {name: value or "" for name, value in dotenv_values(folder / ".env", encoding="utf-8-sig").items()}

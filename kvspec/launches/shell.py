@@ -27,7 +27,7 @@ _VARIABLE = r"\$(?P<bare>[A-Za-z_]\w*|[\d@*])|\$\{(?P<braced>(?:[^{}]|\$\{[^{}]*
 _UNQUOTED = re.compile(rf"{_SINGLE}|(?P<quoted>{_DOUBLE})|\\.|(?P<run>{_SUBSTITUTION})|{_VARIABLE}", re.DOTALL)
 _QUOTED = re.compile(rf"\\.|(?P<run>{_SUBSTITUTION})|{_VARIABLE}", re.DOTALL)
 _ASSIGNMENT = re.compile(rf"\s*(?P<name>[A-Za-z_]\w*)(?P<adds>\+?)=(?:\((?P<items>.*)\)\s*$|(?P<value>{_WORD}*))", re.S)
-_KEYWORDS = re.compile(r"\s*(?:(?:then|else|do|export|local|readonly|declare(?: -\w+)?|\{)(?:\s+|$))*")
+_KEYWORDS = re.compile(r"\s*(?:(?:then|else|do|export|local|readonly|declare(?: -\w+)?|\{)(?:\s+|$)|ExecStart=)*")
 _FLAG_AHEAD = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n){0,50}[ \t]*--?[A-Za-z]")
 _OPENERS, _CLOSERS = ("if", "case"), ("fi", "esac")
 
@@ -44,6 +44,7 @@ class Shell:
     files: dict[str, str] = field(default_factory=dict)
     """What the script writes with `cat > FILE <<END`."""
     branches: int = 0
+    expanded: int = 0
 
     def commands(self, script: str) -> Iterator[list[str]]:
         for command, is_conditional in self._cut(script):
@@ -96,8 +97,6 @@ class Shell:
             value = [unset(name)]
         before = self.variables.get(name, []) if assignment["adds"] else []
         self.variables[name] = [*before, *value] if items is not None else ["".join([*before, *value])]
-        if sum(map(len, self.variables[name])) + len(self.variables[name]) > MAX_EXPANSION:
-            raise ValueError(f"the variable {name} is longer than {MAX_EXPANSION:,} characters")
 
     def _unquoted(self, piece: re.Match[str]) -> str:
         if piece["quoted"]:
@@ -129,4 +128,7 @@ class Shell:
             self.variables |= {name: value} if operator.endswith("=") else {}
         elif operator.endswith("+"):
             return self.words(other) if is_set else []
+        self.expanded += sum(len(item) + 1 for item in value or ())
+        if self.expanded > MAX_EXPANSION:
+            raise ValueError(f"its variables expand to more than {MAX_EXPANSION:,} characters")
         return [unset(name)] if value is None else value

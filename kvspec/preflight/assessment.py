@@ -10,6 +10,8 @@ from kvspec.spec.finding import Finding
 from kvspec.spec.layout import Layout
 
 _HANGS = ("progress", "completion")
+MILD = ("window-bound", "watermark", "fairness", "no-thrash", "step-limits:split-prompt")
+"""Findings with such keys cost memory or change the order of requests, and every answer is still right."""
 
 
 def effect_of(finding: Finding) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kvspec.preflight.assessment import Capacity
+from kvspec.preflight.assessment import Capacity, effect_of
 from kvspec.preflight.trial import Trial
 from kvspec.proofs.deployment import enough_blocks, most_held
 from kvspec.reference.profiles.startup import all_groups_and_null_block
@@ -31,11 +31,11 @@ def capacity_of(trial: Trial, is_pool_known: bool) -> Capacity:
     is_in_doubt = trial.has_stopped and pool >= needed if pool else not trial.findings
     for blocks in larger if events and is_in_doubt else ():
         scenario = Scenario(replace(trial.config, pool_blocks=blocks, pool_override=0), events or ())
-        verdict = trial.target.examine(scenario).verdict
-        if verdict == "holds":
+        result = trial.target.examine(scenario)
+        if result.verdict == "holds":
             needed, is_confirmed = blocks, True
             break
-        if verdict == "violated" and not pool:
-            trial.summary.remarks.append(f"this release starts with a pool of {blocks} blocks, and fails a long prompt")
+        if result.finding and effect_of(result.finding) == "hang" and not pool:
+            trial.summary.remarks.append(f"this release starts with a pool of {blocks} blocks, and then hangs")
     per_request = tuple(most_held(layout, group) for group in layout.groups)
     return Capacity(per_request, needed, is_confirmed, trial.derived.block_bytes, pool)

@@ -68,7 +68,8 @@ def nearest_values(question: Derive, layout: Layout, block_bytes: int, rules: Ru
     for blocks in sufficient_pools(layout) if pool else ():
         yield with_pool(question, max(blocks, pool or 0), block_bytes)
     for knob, name in _LIMITS.items():
-        value = safe_value(knob)
+        # More seats than before would bring faults of their own.
+        value = safe_value(knob, layout.max_running if knob == "max_running" else MAX_LENGTH)
         if value and (
             knob != "max_model_len" or (value > 1 and (pool or value * _MOST_SHORTENING >= layout.max_model_len))
         ):

@@ -32,7 +32,7 @@ def _has_windows(layout: Layout) -> bool:
     return any(group.kind == "window" for group in layout.groups)
 
 
-_HANGS = ("progress:never-fits", "completion")
+_HANGS = ("progress", "completion")
 _TRACED = (
     Traced(
         ("progress:zero-tokens",),

@@ -67,7 +67,7 @@ class Mender:
         for change in {change.text: change for change in changes}.values():
             if (change.knob or change.text) not in fixes and (fix := self._attempt(change, finding)):
                 fixes[change.knob or change.text] = fix
-        return list(fixes.values())
+        return sorted(fixes.values(), key=lambda fix: bool(fix.remaining))
 
     def _attempt(self, change: Change, finding: Finding | None) -> Fix | None:
         if not isinstance(derived := self.worker.ask(change.question), Derived):

@@ -6,7 +6,7 @@ from random import Random
 from time import monotonic
 
 from kvspec.engines.inquiries import Derived
-from kvspec.preflight.assessment import effect_of
+from kvspec.preflight.assessment import MILD, effect_of
 from kvspec.proofs.deployment import demands, enough_blocks
 from kvspec.reference.profiles import PROFILES, nearest_first
 from kvspec.search.backends import Target
@@ -67,7 +67,10 @@ class Trial:
         self.summary.count(result)
         if not (finding := result.finding):
             return
-        if self.derived.is_media_size_assumed and any(add.media for add in finding.scenario.requests):
+        if finding.key.startswith(MILD):
+            if not any(known.key == finding.key for known, _ in self.summary.known):
+                self.summary.known.append((finding, "it neither stops the engine nor changes an answer"))
+        elif self.derived.is_media_size_assumed and any(add.media for add in finding.scenario.requests):
             self.play(tuple(replace(each, media=()) if isinstance(each, Add) else each for each in events))
             self.doubtful |= {finding.key} - self.findings.keys()
         else:

@@ -71,7 +71,8 @@ def _sections(linted: Linted) -> Iterator[tuple[str, list[str]]]:
         media = ", with media" if assessment.config and assessment.config.media_size else ""
         yield "searched", [f"{effort} on the release{media}, seed {summary.seed}"]
     yield "assumed", assessment.assumed
-    yield "notes", summary.remarks
+    mild = [f"{finding.key} is broken, but {why}: {finding.violation.message}" for finding, why in summary.known]
+    yield "notes", [*mild, *summary.remarks]
     yield "cannot see", [CANNOT_SEE] * bool(summary.scenarios and not summary.findings)
 
 

@@ -2,6 +2,7 @@ import pytest
 import z3
 
 from kvspec.solver.edits import Edit
+from kvspec.solver.nearest import nearest
 from kvspec.solver.prover import prove, smallest_counterexample, smtlib
 from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import premises_of
@@ -74,3 +75,9 @@ def test_preferred_values_are_kept_where_they_admit_a_counterexample():
     values = smallest_counterexample(lambda x, y: x + y < 10 or y != 3, [{"y": 2}, {"y": 3}], 30)
     assert values["y"] == 3
     assert 7 <= values["x"] <= 8
+
+
+def test_the_optimiser_finds_the_nearest_value_and_prefers_the_larger():
+    assert nearest(lambda value: value // 544 >= 1, 512, 1, 2**20) == 544
+    assert nearest(lambda value: value != 8, 8, 1, 99) == 9
+    assert nearest(lambda value: value > 99, 8, 1, 99) is None

@@ -55,8 +55,9 @@ class _ServeParser:
 
 def _with_flags(serve: Any) -> Any:
     """The module of the command itself would import the whole server."""
-    has_moved = Path(vllm.__file__).with_name("entrypoints").joinpath("common", "cli_args.py").exists()
-    import_module(f"vllm.entrypoints.{'common' if has_moved else 'openai'}.cli_args").make_arg_parser(serve)
+    entry_points = Path(vllm.__file__).with_name("entrypoints")
+    home = next(name for name in ("common", "launchers", "openai") if (entry_points / name / "cli_args.py").exists())
+    import_module(f"vllm.entrypoints.{home}.cli_args").make_arg_parser(serve)
     if "--config" not in serve._option_string_actions:
         # Before 0.10 the command adds these.
         serve.add_argument("model_tag", nargs="?")
