@@ -68,7 +68,7 @@ def _named(launches: list[Launch], source: str) -> list[Launch]:
 def _launches(text: str, folder: Path = Path()) -> list[Launch]:
     text = "\n".join(_COLOUR.sub("", text).splitlines())
     try:
-        log, script = read_log(text), LOG_LINE.sub("", text).partition(_TRACEBACK)[0]
+        log, script = read_log(text.replace("\u00a0", " ")), LOG_LINE.sub("", text).partition(_TRACEBACK)[0]
         if log.keywords is not None:
             launches = [Launch(keywords=log.keywords, is_server=log.is_server)]
         elif len(script.strip()) > MAX_SCRIPT:
@@ -151,6 +151,6 @@ def _in_python(text: str) -> list[Launch]:
     try:
         tree = ast.parse(re.sub(r"(?m)^[!%].*", "", text))
     except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: not valid Python: {error.msg}") from None
+        raise ValueError(f"line {error.lineno or 1}: not valid Python: {error.msg}") from None
     program = Evaluator(os.environ)
     return [Launch(keywords=each, is_server=False, environment=dict(program.assigned)) for each in program.calls(tree)]
