@@ -6,7 +6,7 @@ from pathlib import Path
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.names import parse_engine
-from kvspec.engines.vllm.install import releases_between
+from kvspec.engines.releases import BY_ENGINE
 from kvspec.files.scenarios import load_scenario
 from kvspec.report.job_summary import bisection_parts
 from kvspec.report.text import printable
@@ -19,16 +19,16 @@ from kvspec.spec.features import features_of
 def bisect_releases(path: Path, span: str, outputs: Outputs) -> int:
     scenario = load_scenario(path)
     outputs.require_writable(path)
-    if not (match := re.fullmatch(r"vllm@([^,]+?)\.\.([^,]+)(,.*)?", span.strip())):
+    if not (match := re.fullmatch(rf"({'|'.join(BY_ENGINE)})@([^,]+?)\.\.([^,]+)(,.*)?", span.strip())):
         raise KvspecError(f"{span!r} is no range of releases; write it as in vllm@0.15.1..0.20.0")
-    options = match[3] or ""
-    parse_engine(f"vllm{options}")
-    releases = releases_between(match[1], match[2])
+    name, options = match[1], match[4] or ""
+    parse_engine(f"{name}{options}")
+    releases = BY_ENGINE[name].between(match[2], match[3])
     said: dict[str, str] = {}
 
     def outcome(release: str) -> str | None:
         try:
-            with open_engine(f"vllm@{release}{options}", features_of(scenario), progress) as target:
+            with open_engine(f"{name}@{release}{options}", features_of(scenario), progress) as target:
                 result = target.examine(scenario)
         except KvspecError as error:
             if release in (releases[0], releases[-1]):
@@ -44,7 +44,7 @@ def bisect_releases(path: Path, span: str, outputs: Outputs) -> int:
     with live_progress() as progress:
         found = bisect(releases, outcome)
     rows = [f"{release:10}{said[release]}" for release in releases if release in said]
-    conclusion = _conclusion(found, releases[0])
+    conclusion = _conclusion(found, name, releases[0])
     print(*map(printable, rows), conclusion, sep="\n")
     try:
         outputs.append_to_summary(bisection_parts(conclusion, rows))
@@ -53,8 +53,8 @@ def bisect_releases(path: Path, span: str, outputs: Outputs) -> int:
     return 0 if len(found.candidates) == 1 else 3
 
 
-def _conclusion(found: Bisection, first: str) -> str:
+def _conclusion(found: Bisection, name: str, first: str) -> str:
     if not found.candidates:
         return "inconclusive: the two ends do not give different verdicts"
     before, after = found.outcomes[first], found.outcomes[found.candidates[-1]]
-    return f"the verdict changes from {before} to {after} in vllm@{' or '.join(found.candidates)}"
+    return f"the verdict changes from {before} to {after} in {name}@{' or '.join(found.candidates)}"

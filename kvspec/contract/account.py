@@ -30,6 +30,8 @@ class Account:
     computed: Position = 0
     running: bool = False
     ended: bool = False
+    is_aborted: bool = False
+    """And the engine has yet to confirm it."""
     admissions: int = 0
     tables: list[list[BlockId]] = field(default_factory=list)
     held: BlocksByGroup = ()

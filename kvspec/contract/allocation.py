@@ -32,9 +32,10 @@ def window_bound(layout: Layout, step: Scheduled) -> Iterator[Violation]:
 
 
 def blocks_add_up(books: Books, step: Scheduled) -> Iterator[Violation]:
-    """At each step, the blocks that are reserved, held and free make up the pool."""
+    """At each step, the blocks that are reserved, held and free make up the pool, with those that are only cached."""
     layout, held = books.layout, len(books.holders) + len(set(step.retained).difference(books.holders))
-    if len(layout.reserved) + held + step.free != layout.pool_blocks:
+    rest = layout.pool_blocks - len(layout.reserved) - held - step.free
+    if rest < 0 or (rest > 0 and layout.cached_is_free):
         yield Violation(
             "conservation",
             "count",

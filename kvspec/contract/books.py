@@ -68,6 +68,8 @@ class Books:
             case InputEnded(name):
                 self.accounts[name].takes_input = False
                 self._go_on(self.accounts[name])
+            case Aborted(name) if self.layout.confirms_aborts:
+                self.accounts[name].is_aborted = True
             case Aborted(name):
                 self._close(self.accounts[name])
             case Paused(mode):
@@ -75,9 +77,10 @@ class Books:
             case WasReset(_, preempted):
                 for account in map(self.accounts.__getitem__, preempted):
                     account.running, account.keeps_a_seat = False, self.layout.worker_keeps_seats
-            case Settled(outputs):
-                self._hear(self.in_flight.popleft().traffic)
-                self.spoilage.settle()
+            case Settled(outputs, ends_step):
+                if ends_step:
+                    self._hear(self.in_flight.popleft().traffic)
+                    self.spoilage.settle()
                 for output in outputs:
                     self._deliver(output)
 
@@ -167,7 +170,7 @@ class Books:
     def _advance(self, span: Span) -> None:
         account = span.account
         if span.work.admitted:
-            account.running = account.worker_remembers = True
+            account.running, account.worker_remembers = True, self.layout.tells_worker
             account.admissions += 1
             account.tables = [[] for _ in self.layout.groups]
             account.detours, account.keeps_a_seat = set(), False

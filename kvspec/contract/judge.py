@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kvspec.contract import allocation, ledger, limits, liveness, pause, policy
+from kvspec.contract.accesses import accesses_are_right
 from kvspec.contract.books import Books
 from kvspec.contract.encoder import EncoderCache
 from kvspec.contract.memory import Memory
@@ -65,7 +66,8 @@ class Judge:
         books.enter_step(step, spans)
         yield from allocation.blocks_add_up(books, step)
         yield from allocation.window_bound(layout, step)
-        yield from self.memory.run(step, spans)
+        yield from self.memory.run(step, [span for span in spans if not span.work.accesses])
+        yield from accesses_are_right(layout, [span for span in spans if span.work.accesses])
         if layout.connector != "none":
             yield from self.transfers.check(step, self.memory.touched)
         if self.encoder:

@@ -1,6 +1,7 @@
 """`ledger`: positions move for a reason, and each client gets its whole output, once."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from kvspec.contract.account import Account, Span
 from kvspec.contract.books import Books
@@ -29,7 +30,7 @@ def positions(books: Books, step: Scheduled, span: Span) -> Iterator[Violation]:
         yield Violation("ledger", "restart", f"{span} starts afresh without having been preempted")
     elif not work.admitted and not running:
         yield Violation("ledger", "not-admitted", f"{span} runs without having been admitted")
-    elif work.admitted and work.start and not (books.layout.prefix_cache or account.detours or step.traffic.loads):
+    elif work.admitted and work.start and not _may_skip(books, step, account):
         yield Violation("ledger", "start", f"{span} skips its first tokens with prefix caching off")
     rejected = sum(earlier.drafts - earlier.accepted for earlier in books.work_in_flight(account))
     if not span.start <= work.start <= span.start + rejected:
@@ -43,11 +44,16 @@ def positions(books: Books, step: Scheduled, span: Span) -> Iterator[Violation]:
         yield Violation("ledger", "early-drafts", f"{span} has drafts in place of known tokens")
 
 
+def _may_skip(books: Books, step: Scheduled, account: Account) -> bool:
+    layout = books.layout
+    return bool(layout.prefix_cache or account.detours or step.traffic.loads or (layout.swaps and account.admissions))
+
+
 def outputs(books: Books, settled: Settled) -> Iterator[Violation]:
     """Output is the fake model's continuation, and it ends exactly where a declared limit says."""
     for output in settled.outputs:
         account = books.pending.get(output.request)
-        if account is not None and output.tokens and account.name in books.spoilage.requests[0]:
+        if account is not None and output.tokens and settled.ends_step and account.name in books.spoilage.requests[0]:
             message = f"request {account.name} is sent tokens that were computed from the blocks of a failed load"
             yield Violation("kv-content", "failed-load", message)
         elif account is not None:
@@ -63,16 +69,23 @@ def worker_is_told(books: Books) -> Iterator[Violation]:
             yield Violation("ledger", "worker-not-told", f"the worker never hears that {account.name} ended")
 
 
-def _may_end_early(books: Books, account: Account, ending: Ending | None) -> bool:
+def _may_end_early(books: Books, account: Account, output: Output) -> bool:
+    ending, sent = output.ending, len(output.tokens)
     if ending == "returned":
         return books.layout.returns_victims
+    if ending == "other":
+        return account.is_aborted
+    sure = books.layout.sure_length
+    if sure is not None and ending in ("error", "length") and account.prompt + account.turn.max_tokens > sure:
+        return ending == "error" or account.prompt + account.delivered + sent >= sure
     spoilage = books.spoilage
-    has_failed = any(account.name in names for names in (spoilage.failures[0], *spoilage.requests))
+    has_failed = any(account.name in names for names in (*islice(spoilage.failures, 1), *spoilage.requests))
     return ending == "error" and (account.may_fail or (has_failed and books.layout.load_failure == "fail"))
 
 
 def _check_output(books: Books, account: Account, output: Output) -> Iterator[Violation]:
-    if not output.tokens and _may_end_early(books, account, output.ending):
+    is_early = _may_end_early(books, account, output)
+    if is_early and not output.tokens:
         return
     turn, first = account.turn, account.prompt + account.delivered
     limit = min(account.prompt + turn.max_tokens, books.layout.max_model_len)
@@ -89,7 +102,7 @@ def _check_output(books: Books, account: Account, output: Output) -> Iterator[Vi
     at = f"request {account.name} at position {first}"
     if output.tokens != due:
         yield Violation("ledger", "output", f"{at} is sent the tokens {output.tokens}, where {due} are due")
-    elif output.ending not in (endings or {None}):
+    elif output.ending not in (endings or {None}) and not is_early:
         wanted = " or ".join(sorted(map(str, endings))) or "none"
         message = f"{at} has the ending {output.ending or 'none'} after {len(due)} tokens; {wanted} is due"
         yield Violation("ledger", "ending", message)

@@ -6,13 +6,14 @@ from kvspec.contract.account import Span
 from kvspec.contract.books import Books
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
-from kvspec.spec.trace import Scheduled
+from kvspec.spec.trace import Scheduled, Work
 
 
 def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
     """A step keeps the token budget, with the drafter's share, and the limits on running requests and adapters."""
     layout = books.layout
-    tokens = sum(work.count + layout.draft_slots for work in step.work)
+    counted = (work for work in step.work if layout.budget_counts_decodes or not _is_decode(books, work))
+    tokens = sum(work.count + layout.draft_slots for work in counted)
     if tokens > layout.token_budget:
         message = f"a step takes {tokens} tokens, over {layout.quote('token_budget')}"
         yield Violation("step-limits", "budget", message)
@@ -23,7 +24,7 @@ def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
     # So has one that is handed back to its client, who hears of that only once the step has settled.
     leaving.update(name for name, account in books.pending.items() if layout.returns_victims and not account.held)
     staying = {name for name, account in books.pending.items() if account.running} - leaving
-    running = len(staying.union(work.request for work in step.work))
+    running = len(step.work if layout.caps_batches_only else staying.union(work.request for work in step.work))
     if running > layout.max_running:
         message = f"{running} requests run at once, over {layout.quote('max_running')}"
         yield Violation("step-limits", "running", message)
@@ -36,6 +37,11 @@ def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
     if len(adapters) > layout.max_adapters:
         message = f"a step has {len(adapters)} adapters, over {layout.quote('max_adapters')}"
         yield Violation("step-limits", "adapters", message)
+
+
+def _is_decode(books: Books, work: Work) -> bool:
+    account = books.accounts[work.request]
+    return not work.admitted and work.count == 1 and account.computed >= account.prompt
 
 
 def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:

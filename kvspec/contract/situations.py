@@ -158,7 +158,8 @@ def _admission(books: Books, span: Span) -> Iterator[str]:
             yield "hit-on-output"
         if books.layout.caches_states:
             yield "state-hit"
-        if any(blocks and blocks[0] in books.holders for blocks in span.work.new_blocks):
+        tables = span.work.new_blocks or [access.read for access in span.work.accesses]
+        if any(blocks and blocks[0] in books.holders for blocks in tables):
             yield "shared-block"
 
 

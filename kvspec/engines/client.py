@@ -22,7 +22,7 @@ class Worker(WorkerProcess):
         self.scenarios = 0
 
     def run(self, scenario: Scenario) -> Outcome:
-        if self.scenarios >= SCENARIOS_PER_PROCESS:
+        if self.scenarios >= (1 if self.ready.is_single_use else SCENARIOS_PER_PROCESS):
             self.restart()
         self.scenarios += 1
         self._send(scenario)

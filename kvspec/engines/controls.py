@@ -17,7 +17,7 @@ def _with(*events: Event, **knobs: Any) -> Scenario:
 
 CONTROLS: dict[str, tuple[Scenario, ...]] = {
     "prefix-cache": (_with(prefix_cache=True),),
-    "window": (_with(groups=(Group("window", 32),)),),
+    "window": (_with(groups=(Group("window", 32),)), _with(groups=(_FULL, Group("window", 32)))),
     "chunked-local": (_with(groups=(Group("chunked-local", 32),)),),
     "mamba": (_with(groups=(_FULL, Group("mamba"))), _with(groups=(Group("mamba"),))),
     "priority": (_with(priority=True),),

@@ -3,16 +3,23 @@
 A copy that exits or is killed costs one more fork, not one more import.
 """
 
+import gc
 import os
+import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from kvspec.engines.messages import Died, Restart
 from kvspec.spec.errors import KvspecError
 
 _PARENT_GONE = 111
+
+Result = TypeVar("Result")
 
 
 def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
@@ -27,6 +34,31 @@ def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
         if status == _PARENT_GONE:
             return
         parent.send(Died(status))
+
+
+def in_a_fork(job: Callable[[], Result]) -> Result:
+    """The modules that it imports on the way are then imported here too, so that later forks have them."""
+    ours, theirs = Pipe()
+    if (child := os.fork()) == 0:
+        try:
+            theirs.send((job(), [*sys.modules]))
+        except BaseException:
+            traceback.print_exc()
+        os._exit(0)
+    theirs.close()
+    result: Result
+    try:
+        result, modules = ours.recv()
+    except EOFError:
+        # The fork's traceback is then the worker's last words.
+        os._exit(1)
+    os.waitpid(child, 0)
+    for name in (name for name in modules if name not in sys.modules):
+        with suppress(Exception):
+            import_module(name)
+    # A collection would otherwise walk the whole engine in every fork, and so copy its memory.
+    gc.freeze()
+    return result
 
 
 def _serve(parent: Connection, answer: Callable[[Any], object]) -> int:

@@ -25,6 +25,8 @@ class Ready:
     sizes: Sizes
     strategy: Strategy = "exponential"
     """Of an engine with buckets, when no variable names one."""
+    is_single_use: bool = False
+    """The engine starts only once in a process."""
 
 
 @dataclass

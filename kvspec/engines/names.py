@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,7 +10,16 @@ from kvspec.engines.plugins import Plugin
 from kvspec.spec.errors import KvspecError
 
 _OF_VLLM = ("scheduler", "connector", "path", "python", "adapter", "policy", "settings")
-OPTIONS = {"reference": (), "vllm": _OF_VLLM, "vllm-ascend": (*_OF_VLLM, "vllm"), "vllm-gaudi": (*_OF_VLLM, "vllm")}
+_OF_ANY = ("path", "python")
+OPTIONS = {
+    "reference": (),
+    "vllm": _OF_VLLM,
+    "vllm-ascend": (*_OF_VLLM, "vllm"),
+    "vllm-gaudi": (*_OF_VLLM, "vllm"),
+    "sglang": _OF_ANY,
+    "transformers": _OF_ANY,
+}
+ENTRY_POINT_GROUP = "kvspec.engines"
 
 
 @dataclass(frozen=True)
@@ -44,15 +54,19 @@ class EngineName:
 def parse_engine(text: str) -> EngineName:
     head, *pairs = (part.strip() for part in text.split(","))
     name, at, version = head.partition("@")
-    if name not in OPTIONS:
-        raise KvspecError(f"unknown engine {name!r}; the engines are {', '.join(OPTIONS)}, as in vllm@0.16.0")
+    if name not in OPTIONS and name not in registered_engines():
+        names = ", ".join([*OPTIONS, *registered_engines()])
+        raise KvspecError(f"unknown engine {name!r}; the engines are {names}, as in vllm@0.16.0")
+    if name not in OPTIONS and at:
+        raise KvspecError(f"{name} is the release that is installed here, so it takes no @{version}")
+    offered = OPTIONS.get(name, _OF_ANY)
     if at and not version:
         raise KvspecError(f"no release follows {head!r}")
     options: dict[str, str] = {}
     paths = []
     for key, _, value in (pair.partition("=") for pair in pairs):
-        if key not in OPTIONS[name]:
-            raise KvspecError(f"{name} has no option {key!r}; it takes {', '.join(OPTIONS[name]) or 'none'}")
+        if key not in offered:
+            raise KvspecError(f"{name} has no option {key!r}; it takes {', '.join(offered) or 'none'}")
         if not value or key in options:
             raise KvspecError(f"the option {key} needs exactly one value, as in {key}=VALUE")
         if key == "path":
@@ -76,7 +90,13 @@ def parse_engine(text: str) -> EngineName:
 
 
 def importable_engines() -> list[str]:
-    return [name for name in OPTIONS if name == "reference" or find_spec(EngineName(name).module)]
+    built_in = [name for name in OPTIONS if name == "reference" or find_spec(EngineName(name).module)]
+    return built_in + registered_engines()
+
+
+def registered_engines() -> list[str]:
+    """Those that other packages bring. None can take the name of a built-in one."""
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names.difference(OPTIONS))
 
 
 def _existing(key: str, value: str, folder: bool) -> Path:

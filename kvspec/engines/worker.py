@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 from kvspec.engines import stubs
 from kvspec.engines.controls import why_lacking
-from kvspec.engines.forks import serve_in_forks
+from kvspec.engines.forks import in_a_fork, serve_in_forks
 from kvspec.engines.messages import Ready, Setup
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
@@ -48,13 +49,19 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
         raise KvspecError(f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}") from error
     sizes = {**getattr(adapter, "sizes", {}), **plugin.sizes}
+    is_single_use = getattr(adapter, "is_single_use", False)
+
+    def play(scenario: Scenario) -> Outcome:
+        job = partial(run_scenario, adapter, scenario)
+        return in_a_fork(job) if is_single_use else job()
+
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
-    if isinstance(plain := start(adapter, fitted(Config(), sizes), []), NotStarted):
+    if isinstance(plain := play(Scenario(fitted(Config(), sizes), ())), NotStarted):
         raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
 
     def run_control(control: Scenario) -> Outcome:
         control = replace(control, config=fitted(control.config, sizes))
-        return _objection(plugin, control) or run_scenario(adapter, control)
+        return _objection(plugin, control) or play(control)
 
     lacking = {}
     for feature in sorted(setup.features):
@@ -62,7 +69,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
             lacking[feature] = "the plugin does not list it under `supports`"
         elif (reason := why_lacking(feature, run_control)) is not None:
             lacking[feature] = reason
-    return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
+    return adapter, Ready(adapter.description, adapter.version, lacking, sizes, is_single_use=is_single_use)
 
 
 def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:

@@ -5,7 +5,7 @@ from importlib import metadata
 
 from packaging.version import InvalidVersion, Version
 
-from kvspec.engines.vllm.install import parse_release, published_releases
+from kvspec.engines.releases import VLLM, published
 from kvspec.launches.launch import Launch
 
 _OWN_IMAGE = re.compile(r"(?:^|/)vllm-openai[\w-]*:([^@]+)")
@@ -29,12 +29,12 @@ def engines_for(launch: Launch, installed: str) -> tuple[list[str], str]:
     named = named_release(launch)
     version = _version(named)
     if version and not version.is_prerelease:
-        release = str(parse_release(version.public))
+        release = str(VLLM.parse(version.public))
         return ["vllm" if release == installed else f"vllm@{release}"], ""
     what = f"{named} is no release" if named else "the input names no release"
     if installed:
         return ["vllm"], f"{what}, so the installed vLLM {installed} was checked (--engine)"
-    releases = [each for each in published_releases() if not each.is_prerelease]
+    releases = [each for each in published(VLLM) if not each.is_prerelease]
     before = [each for each in releases if not version or each < version][-1:]
     after = [each for each in releases if version and each > version][:1]
     which = f"{before[0]} and {after[0]} on both sides were" if before and after else f"{[*before, *after][0]} was"

@@ -48,8 +48,10 @@ def _rows(trace: Trace) -> list[_Row]:
             )
         elif isinstance(record, Settled):
             ends = "".join(f"; {output.request} ends" for output in record.outputs if output.ending)
-            rows[settled] = rows[settled]._replace(text=rows[settled].text + ends)
-            settled += 1
+            index = settled if record.ends_step else len(rows) - 1
+            if rows:
+                rows[index] = rows[index]._replace(text=rows[index].text + ends)
+            settled += record.ends_step
     return rows
 
 

@@ -119,6 +119,8 @@ def knobs(finding: Finding) -> Iterator[str]:
             continue
         if knob == "groups":
             yield f"cache groups: {', '.join(map(str, value))}"
+        elif knob == "engine_args":
+            yield from (f"{flag} {setting}".strip() for flag, setting in value.items())
         elif knob == "pool_blocks":
             yield f"memory for {value} blocks"
         elif isinstance(value, bool):

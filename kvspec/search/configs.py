@@ -7,7 +7,7 @@ from kvspec.search.chance import chance, near
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
 from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
 from kvspec.spec.features import Features
-from kvspec.spec.sizes import ANY_SIZE, Sizes, allowed
+from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, Sizes, allowed
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
 ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
@@ -33,7 +33,7 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     length = allowed(random, sizes, "max_model_len", length)
     budget = allowed(random, sizes, "token_budget", budget or length + random.choice((0, 1, length)))
     config = Config(
-        groups=_draw_groups(random, features, unit, length),
+        groups=_among_kinds(random, _draw_groups(random, features, unit, length), sizes),
         block_size=block,
         max_model_len=length,
         token_budget=budget,
@@ -54,13 +54,13 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     if config.max_adapters and drafts:
         config = replace(config, max_running=max(1, min(config.max_running, budget // (1 + drafts))))
     config = _with_encoder(random, _with_connector(random, config, features), features)
-    config = replace(
-        config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in ("connector", "load_failure")}
-    )
+    knobs = ("connector", "load_failure", "long_prefill_threshold", "reserve_full_prompt")
+    config = replace(config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in knobs})
+    config = replace(config, engine_args=_draw_arguments(random, sizes))
     one = blocks_for_one_request(config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
     pool = one + random.choice(spare)
-    if chance(random, 5):
+    if chance(random, 5) and "pool_override" not in sizes:
         return replace(config, pool_override=random.choice((pool, random.randint(1, pool))))
     return replace(config, pool_blocks=pool)
 
@@ -98,6 +98,21 @@ def _with_encoder(random: Random, config: Config, features: Features) -> Config:
         return replace(config, encoder="cross", media_size=size)
     may_stay_whole = size <= step and not features >= {"mamba", "prefix-cache"}
     return replace(config, encoder="prompt", media_size=size, whole_media=may_stay_whole and chance(random, 35))
+
+
+def _draw_arguments(random: Random, sizes: Sizes) -> dict[str, str]:
+    drawn = {name: random.choice(values) for name, values in sizes.items() if name.startswith(ARGUMENT)}
+    return {name.removeprefix(ARGUMENT): value for name, value in drawn.items() if value is not None}
+
+
+def _among_kinds(random: Random, groups: tuple[Group, ...], sizes: Sizes) -> tuple[Group, ...]:
+    """The engine's model that is most like the one that was drawn."""
+    by_kind = {"full": Group("full")} | {group.kind: group for group in groups}
+    models = [kinds for kinds in sizes.get(KINDS, ()) if by_kind.keys() >= set(kinds)]
+    if not models or tuple(group.kind for group in groups) in models:
+        return groups
+    most = max(map(len, models))
+    return tuple(by_kind[kind] for kind in random.choice([kinds for kinds in models if len(kinds) == most]))
 
 
 def _draw_limit(random: Random, unit: Tokens, drafts: Tokens) -> Tokens:

@@ -1,5 +1,6 @@
 """Draws events. The walker and the Hypothesis machines share this vocabulary."""
 
+from dataclasses import replace
 from random import Random
 
 from kvspec.search.chance import chance, near
@@ -8,13 +9,14 @@ from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features
 from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
+from kvspec.spec.sizes import ANY_SIZE, Sizes, allowed
 
 
 class Draft:
     """A scenario in the making. It begins with `add`."""
 
-    def __init__(self, config: Config, features: Features) -> None:
-        self.config, self.features = config, features
+    def __init__(self, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> None:
+        self.config, self.features, self.sizes = config, features, sizes
         self.requests: list[Add] = []
         self.events: list[Event] = []
         self.is_paused = False
@@ -23,7 +25,8 @@ class Draft:
         return Scenario(self.config, tuple(self.events))
 
     def add(self, random: Random) -> None:
-        self.requests.append(draw_add(random, self.config, self.features, self.requests))
+        request = draw_add(random, self.config, self.features, self.requests)
+        self.requests.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
         self.events.append(self.requests[-1])
 
     def step(self, random: Random) -> None:

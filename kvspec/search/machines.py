@@ -29,7 +29,7 @@ def machine(
         @initialize(random=_RANDOM)
         def configure(self, random: Random) -> None:
             features = draw_features(random, optional, required)
-            self.draft = Draft(draw_config(random, features, sizes), features)
+            self.draft = Draft(draw_config(random, features, sizes), features, sizes)
             self.interjections = [event for name, (event, _) in INTERJECTIONS.items() if name in features]
             self.draft.add(random)
 

@@ -123,6 +123,8 @@ def _simpler_configs(config: Config) -> Iterator[Config]:
     yield ROOMY
     yield replace(config, pool_blocks=ROOMY.pool_blocks, pool_override=0)
     yield replace(config, pool_blocks=config.pool, pool_override=0)
+    for name in config.engine_args:
+        yield replace(config, engine_args={key: value for key, value in config.engine_args.items() if key != name})
     for index, group in enumerate(config.groups):
         rest = config.groups[:index] + config.groups[index + 1 :]
         if rest:

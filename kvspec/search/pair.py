@@ -8,7 +8,7 @@ from kvspec.search.verdict import Result, judge_run
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, Side, Violation
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.sizes import Sizes
+from kvspec.spec.sizes import ARGUMENT, Sizes
 from kvspec.spec.trace import NotStarted, Outcome, Run
 
 PLACES = ("first", "second")
@@ -30,7 +30,10 @@ class Pair:
 
     @property
     def sizes(self) -> Sizes:
-        return {**self.targets[1].sizes, **self.targets[0].sizes}
+        first, second = (target.sizes for target in self.targets)
+        # One engine's own settings would only be unsupported on the other.
+        unshared = {name for name in first.keys() ^ second.keys() if name.startswith(ARGUMENT)}
+        return {name: values for name, values in {**second, **first}.items() if name not in unshared}
 
     def restart(self) -> None:
         for target in self.targets:

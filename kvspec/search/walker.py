@@ -24,7 +24,7 @@ class Walker:
 
     def scenario(self) -> Scenario:
         features = self._features()
-        return draw_scenario(self.random, draw_config(self.random, features, self.sizes), features)
+        return draw_scenario(self.random, draw_config(self.random, features, self.sizes), features, self.sizes)
 
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""
@@ -47,8 +47,8 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
         yield draw_scenario(random, config, features_of(scenario))
 
 
-def draw_scenario(random: Random, config: Config, features: Features) -> Scenario:
-    draft, pace = Draft(config, features), random.choice((30, 60, 90))
+def draw_scenario(random: Random, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> Scenario:
+    draft, pace = Draft(config, features, sizes), random.choice((30, 60, 90))
     for _ in range(random.randint(1, 10)):
         draft.add(random)
         if chance(random, pace):

@@ -18,7 +18,7 @@ _PROMPT_TOKENS = range(10, 990)
 _MULTIPLIER, _MODULUS = 0x5851F42D4C957F2D, 2**61 - 1
 
 
-def _mix(mark: int, value: int) -> int:
+def next_mark(mark: int, value: int) -> int:
     return (mark + value + 1) * _MULTIPLIER % _MODULUS
 
 
@@ -36,7 +36,7 @@ class Text:
     def extend(self, tokens: Iterable[int]) -> None:
         added = list(tokens)
         self.tokens += added
-        self.marks[-1:] = accumulate(added, _mix, initial=self.marks[-1])
+        self.marks[-1:] = accumulate(added, next_mark, initial=self.marks[-1])
 
     def truncate(self, length: Tokens) -> None:
         del self.tokens[length:], self.marks[length + 1 :]
@@ -46,7 +46,7 @@ class Text:
         mark, sampled = self.marks[length], []
         for _ in range(count):
             sampled.append(mark % SAMPLED_VOCABULARY)
-            mark = _mix(mark, sampled[-1])
+            mark = next_mark(mark, sampled[-1])
         return sampled
 
     def continue_to(self, length: Tokens) -> None:
@@ -61,7 +61,7 @@ def text_of(prompt: Prompt) -> Text:
             text.continue_to(len(text) + length)
         else:
             seed = crc32(ascii(segment).encode())
-            marks = accumulate(range(length - 1), _mix, initial=_mix(0, seed))
+            marks = accumulate(range(length - 1), next_mark, initial=next_mark(0, seed))
             text.extend(_PROMPT_TOKENS[mark % len(_PROMPT_TOKENS)] for mark in marks)
     return text
 

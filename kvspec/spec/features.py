@@ -67,4 +67,5 @@ def options_of(config: Config) -> frozenset[str]:
         "draft-slots": config.draft_slots > 0,
         "whole-media": config.whole_media,
     }
-    return frozenset(name for name, on in switches.items() if on)
+    arguments = (name.lstrip("-").replace("_", "-") for name in config.engine_args)
+    return frozenset(name for name, on in switches.items() if on).union(arguments)

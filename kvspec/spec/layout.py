@@ -108,6 +108,20 @@ class Layout:
     pipeline_stages: int = 1
     returns_victims: bool = False
     """By declared policy, a request that would be preempted is handed back to its client."""
+    tells_worker: bool = True
+    """The worker keeps a record of each request, and must be told when one ends."""
+    confirms_aborts: bool = False
+    """An aborted request may go on until its client is sent the ending "other"."""
+    sure_length: Tokens | None = None
+    """A request that could grow longer than this may be cut short or turned away, if its client is told."""
+    budget_counts_decodes: bool = True
+    caps_batches_only: bool = False
+    """`max_running` limits the requests in a step, and not those that have started."""
+    cached_is_free: bool = True
+    """Otherwise a step's count of free blocks leaves out the cached ones."""
+    swaps: bool = False
+    """A preempted request may get its KV back from host memory."""
+    takes_salts: bool = True
     worker_keeps_seats: bool = False
     """The worker has `max_running` places, and frees one only when told of an ending or a preemption."""
     scheduler: str = ""

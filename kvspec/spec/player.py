@@ -149,6 +149,7 @@ class Player:
             request.request not in self.seen
             and request.prompt_length <= layout.longest_prompt
             and all(item.length <= largest for item in items_of(request, layout))
+            and not (request.salt and not layout.takes_salts)
             and not (request.adapter and not layout.max_adapters)
             and not (layout.pooling and (request.streaming or request.grammar))
             and not (request.streaming and layout.encoder and layout.encoder.cross)

@@ -9,7 +9,12 @@ from typing import Any, TypeVar
 from kvspec.spec.config import Config
 
 Sizes = Mapping[str, Sequence[Any]]
+"""By knob, or for `salt`. A value that is listed twice is drawn twice as often. There are two more kinds of key."""
 ANY_SIZE: Sizes = MappingProxyType({})
+KINDS = "kinds"
+"""Lists the models that the engine has, each as the kinds of its cache groups."""
+ARGUMENT = "engine_args."
+"""Before the name of one of the engine's own settings, for a search to vary. None leaves it unset."""
 
 Value = TypeVar("Value")
 
@@ -19,7 +24,7 @@ def allowed(random: Random, sizes: Sizes, knob: str, drawn: Value) -> Value:
 
 
 def misfits(config: Config, sizes: Sizes) -> list[str]:
-    return [knob for knob, values in sizes.items() if getattr(config, knob) not in values]
+    return [knob for knob, values in sizes.items() if hasattr(config, knob) and getattr(config, knob) not in values]
 
 
 def fitted(config: Config, sizes: Sizes) -> Config:

@@ -51,6 +51,17 @@ class Ignored:
 
 
 @dataclass
+class Access:
+    """What a request's attention or Mamba layer did in one cache group, as the fake model saw it."""
+
+    first: Position
+    found: list[int | None]
+    """The fingerprint that it read for each position from `first` on. None is no KV, or that of another salt."""
+    read: tuple[BlockId, ...]
+    written: tuple[BlockId, ...]
+
+
+@dataclass
 class Work:
     """One request's part of a step."""
 
@@ -67,6 +78,8 @@ class Work:
     """What the worker appends to each group's block table."""
     described: bool = True
     """False if the worker was given tokens for a request without being told its state."""
+    accesses: tuple[Access, ...] = ()
+    """One for each group, in place of `new_blocks`, where tables are rewritten, wrap around or are swapped out."""
 
 
 @dataclass
@@ -112,7 +125,7 @@ class Scheduled:
 
     work: list[Work]
     free: Blocks
-    """Blocks that no request holds, cached ones included."""
+    """Blocks that no request holds. The Layout says whether cached ones count."""
     held: dict[str, BlocksByGroup] = field(default_factory=dict)
     """What each request holds now, for those where that changed."""
     preempted: list[str] = field(default_factory=list)
@@ -149,6 +162,8 @@ class Settled:
     """The engine has taken in the result of its oldest step in flight."""
 
     outputs: list[Output]
+    ends_step: bool = True
+    """False for what clients are sent apart from any step, such as a rejection."""
 
 
 @dataclass

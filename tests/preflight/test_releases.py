@@ -20,7 +20,7 @@ from kvspec.preflight import releases
     ],
 )
 def test_the_release_comes_from_the_log_or_the_tag(monkeypatch, image, logged, installed, engines, says):
-    monkeypatch.setattr(releases, "published_releases", lambda: list(map(Version, ["0.16.0", "0.17.0", "0.18.0"])))
+    monkeypatch.setattr(releases, "published", lambda _: list(map(Version, ["0.16.0", "0.17.0", "0.18.0"])))
     chosen, assumed = releases.engines_for(Launch(image=image, log=Log(release=logged)), installed)
     assert chosen == engines
     assert says in assumed and bool(says) == bool(assumed)

@@ -7,8 +7,8 @@ from packaging.version import InvalidVersion, Version
 from kvspec.engines import store
 from kvspec.engines.distributions import unpack_sdist, unpack_wheel
 from kvspec.engines.pip import PipFailed
+from kvspec.engines.releases import VLLM
 from kvspec.engines.store import Progress
-from kvspec.engines.vllm.install import OLDEST
 from kvspec.spec.errors import KvspecError
 
 _NAMED_AFTER_ANOTHER = {"0.14.0": "0.14.1"}
@@ -37,6 +37,6 @@ def _parse(text: str) -> Version:
         release = Version(text)
     except InvalidVersion:
         raise KvspecError(f"{text!r} is not a vllm-ascend release; write it as in vllm-ascend@0.18.0") from None
-    if Version(release.base_version) < OLDEST:
-        raise KvspecError(f"vllm-ascend {release} is too old: kvspec drives vLLM {OLDEST} and later")
+    if Version(release.base_version) < VLLM.oldest:
+        raise KvspecError(f"vllm-ascend {release} is too old: kvspec drives vLLM {VLLM.oldest} and later")
     return release

@@ -1,0 +1,37 @@
+"""`kv-lifetime` and `kv-content` for work that comes with its accesses, and so needs no shadow memory."""
+
+from collections.abc import Iterator
+
+from kvspec.contract.account import Span
+from kvspec.spec.arithmetic import BlockId
+from kvspec.spec.finding import Violation
+from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.trace import Access
+
+
+def accesses_are_right(layout: Layout, spans: list[Span]) -> Iterator[Violation]:
+    writers: dict[BlockId, str] = {}
+    for span in spans:
+        name = span.account.name
+        for index, (group, access) in enumerate(zip(layout.groups, span.work.accesses, strict=True)):
+            held = span.account.held[index] if span.account.held else ()
+            if stray := {*access.read, *access.written}.difference(held):
+                message = f"{span} uses block {min(stray)} of a {group.kind} group, which it does not hold"
+                yield Violation("kv-lifetime", "not-held", message, group.kind)
+            for block in access.written:
+                if writers.setdefault(block, name) != name:
+                    message = f"requests {writers[block]} and {name} both write block {block} in one step"
+                    yield Violation("conservation", "double-write", message, group.kind)
+            yield from _reads_its_prefix(group, span, access)
+
+
+def _reads_its_prefix(group: GroupLayout, span: Span, access: Access) -> Iterator[Violation]:
+    """It reads all that it depends on. It may also read the step's own tokens back from the cache."""
+    found, marks = dict(enumerate(access.found, access.first)), span.account.text.marks
+    for position in range(group.first_read(span.start), max(span.start, access.first + len(found))):
+        if position >= span.end or found.get(position) != marks[position + 1]:
+            what = f"state after {position + 1} tokens" if group.kind == "mamba" else f"KV for position {position}"
+            clause = "wrong-state" if group.kind == "mamba" else "wrong-kv"
+            yield Violation(
+                "kv-content", clause, f"{span} does not find its {what} in a {group.kind} group", group.kind
+            )

@@ -1,0 +1,94 @@
+"""SGLang as an Engine: its own argument parser, validators, worker, pools, radix cache and event loop."""
+
+import kvspec.engines.sglang.imports  # noqa: F401
+
+# isort: split
+import inspect
+import os
+from argparse import ArgumentParser
+from contextlib import redirect_stderr
+from io import StringIO
+from typing import Any
+
+import sglang
+from sglang.srt import server_args
+from sglang.srt.managers import scheduler as scheduling
+from sglang.srt.managers.scheduler_components import ipc_channels
+
+from kvspec.engines.names import EngineName
+from kvspec.engines.seam import Seam
+from kvspec.engines.sglang.flags import MODELS, flags_of, model_folder
+from kvspec.engines.sglang.instance import SglangInstance
+from kvspec.engines.sglang.wire import Wire
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Refused, Unsupported
+from kvspec.spec.player import crash_of
+from kvspec.spec.sizes import ARGUMENT, KINDS, Sizes
+from kvspec.spec.trace import Trace
+
+_SIZES: Sizes = {
+    KINDS: MODELS,
+    "block_size": [1, 1, 1, 2, 4, 8],
+    # SGLang keeps the last six positions to itself, and retracts only long outputs.
+    "max_model_len": [40, 48, 64, 64, 96],
+    "long_prefill_threshold": [0],
+    "reserve_full_prompt": [False],
+    "pool_override": [0],
+    f"{ARGUMENT}--enable-mixed-chunk": [None, ""],
+    f"{ARGUMENT}--schedule-conservativeness": [None, "0.1", "0.01"],
+    f"{ARGUMENT}--swa-full-tokens-ratio": [None, "0.5", "0.25"],
+    f"{ARGUMENT}--max-mamba-cache-size": [None, "4", "7"],
+    f"{ARGUMENT}--schedule-policy": [*[None] * 9, "lpm", "lof", "dfs-weight"],
+    f"{ARGUMENT}--radix-eviction-policy": [*[None] * 5, "lfu"],
+}
+
+
+class Adapter(Seam):
+    sizes = _SIZES
+    is_single_use = True
+    """SGLang keeps its config and its process group in globals."""
+
+    def __init__(self, engine: EngineName) -> None:
+        self.version = sglang.__version__
+        self.description = f"SGLang {self.version}"
+        self.parser = ArgumentParser()
+        server_args.ServerArgs.add_cli_args(self.parser)
+
+    def start(self, config: Config, trace: Trace) -> SglangInstance:
+        flags = flags_of(config) | {"--model-path": model_folder(config)}
+        if lacking := [flag for flag in flags if flag not in self.parser._option_string_actions]:
+            raise Unsupported(f"this SGLang has no {lacking[0]}")
+        wire = Wire()
+        try:
+            with redirect_stderr(StringIO()) as complaint:
+                arguments = self.parser.parse_args(
+                    [f"{flag}={value}" if value else flag for flag, value in flags.items()]
+                )
+            scheduler = _scheduler(server_args.ServerArgs.from_cli_args(arguments), wire, flags["--model-path"])
+        except SystemExit:
+            raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
+        except ImportError as error:
+            raise Unsupported(crash_of(error).detail) from error
+        except Exception as error:
+            self.disown(error)
+            raise Refused(" ".join(str(error).split()) or crash_of(error).detail) from error
+        return SglangInstance(config, scheduler, wire, trace)
+
+
+def _scheduler(arguments: Any, wire: Wire, folder: str) -> Any:
+    """As `run_scheduler_process` builds it. That function itself would signal its parent on an error."""
+    # By default, torch's rendezvous would listen on every interface.
+    os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{folder}/rendezvous"
+    if hasattr(arguments, "resolve_once"):
+        arguments.resolve_once()
+    arguments.check_server_args()
+    ports = server_args.PortArgs.init_new(arguments)
+    ipc_channels.get_zmq_socket = lambda context, kind, name, bind: wire.socket(name == ports.scheduler_input_ipc_name)
+    if hasattr(scheduling, "SpawnRanks"):
+        scheduling.publish(
+            arguments, role="scheduler", ranks=scheduling.SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0)
+        )
+    elif hasattr(scheduling, "publish"):
+        scheduling.publish(arguments, role="scheduler")
+    ranks = list(inspect.signature(scheduling.Scheduler).parameters)[2:]
+    return scheduling.Scheduler(arguments, ports, **{name: None if name == "dp_rank" else 0 for name in ranks})

@@ -1,0 +1,204 @@
+"""One started scheduler, the front end before it, and the trace that it leaves."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import torch
+from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+from sglang.srt.managers import io_struct
+from sglang.srt.managers import scheduler as scheduling
+from sglang.srt.model_executor.model_runner import ModelRunnerOutput
+from sglang.srt.sampling.sampling_params import SamplingParams
+
+from kvspec.engines.sglang.flags import FLAG_NAMES
+from kvspec.engines.sglang.model import FakeModel
+from kvspec.engines.sglang.pools import Pool, evict_everything, pools_of
+from kvspec.engines.sglang.wire import Wire
+from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
+from kvspec.spec.fake_model import VOCABULARY
+from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.recorder import Recorder, plain_layout
+from kvspec.spec.scenario import Add
+from kvspec.spec.trace import Audit, Ending, Output, Trace, Work
+
+PRIORITY_STEP = 20
+"""By default a request displaces another only if their priorities differ by more than 10."""
+IDLE_TURNS = 2
+"""After the last ending, for the step in flight, and for SGLang's own check for leaks."""
+_NOT_CHECKED = (
+    "window-bound in a window group: SGLang releases windows late, and its radix cache keeps them",
+    "drafts, HiCache, LoRA, pause, disaggregation and the Mamba strategy extra_buffer",
+)
+
+
+class SglangInstance(Recorder):
+    def __init__(self, config: Config, scheduler: Any, wire: Wire, trace: Trace) -> None:
+        self.scheduler, self.wire, self.last_kind = scheduler, wire, config.groups[-1].kind
+        self.pools = pools_of(scheduler, self.last_kind)
+        super().__init__(_layout(config, scheduler, self.pools), trace)
+        self.model = FakeModel(scheduler, self.layout.groups, self.pools)
+        self.takes_priorities = config.priority
+        self.names: dict[str, str] = {}
+        """By the id that SGLang knows. It aborts every id that begins with the given one, so none is a prefix."""
+        self.open: set[str] = set()
+        self.aborted: set[str] = set()
+        self.rejected: set[str] = set()
+        self.turns_left = 0
+        self._observe(scheduler)
+        wire.begin(scheduler.run_event_loop)
+
+    def add(self, request: Add, time: int) -> None:
+        tokens, max_tokens = self.plain_request(request)
+        stops = None if request.stop_token is None else [request.stop_token]
+        sampling = SamplingParams(max_new_tokens=max_tokens, temperature=0, stop_token_ids=stops)
+        sampling.normalize(None)
+        sampling.verify(VOCABULARY)
+        rid = f"{len(self.names)}."
+        self.names[rid], self.model.salts[rid] = request.request, request.salt
+        self.open.add(request.request)
+        message = io_struct.TokenizedGenerateReqInput(
+            rid=rid,
+            input_ids=array("q", tokens),
+            sampling_params=sampling,
+            stream=True,
+            priority=PRIORITY_STEP * request.priority if self.takes_priorities else None,
+            extra_key=request.salt or None,
+            return_logprob=False,
+            logprob_start_len=-1,
+            top_logprobs_num=0,
+            **dict.fromkeys(("input_text", "input_embeds", "mm_inputs", "token_type_ids", "token_ids_logprob")),
+        )
+        self.wire.post(message)
+
+    def abort(self, request: str) -> None:
+        self.aborted.add(request)
+        self.wire.post(io_struct.AbortReq(rid=next(rid for rid, name in self.names.items() if name == request)))
+
+    def has_work(self) -> bool:
+        """The loop never rests, so this goes by the clients."""
+        return bool(self.open or self.turns_left)
+
+    def step(self) -> None:
+        records = len(self.trace)
+        self.turns_left = IDLE_TURNS if self.open else self.turns_left - 1
+        self.wire.turn()
+        self._pass_on_answers()
+        self._note_queue()
+        if len(self.trace) == records and self.scheduler.waiting_queue:
+            self._record([])
+            self.settled([])
+
+    def audit(self) -> Audit:
+        if not self.open:
+            evict_everything(self.scheduler, self.last_kind)
+        return Audit({}, [block for pool in self.pools for block in pool.free()])
+
+    def _observe(self, scheduler: Any) -> None:
+        """Only the forward pass and sampling are replaced. The other two calls go through as they are."""
+        run_batch, process_result = scheduler.run_batch, scheduler.process_batch_result
+
+        def running(batch: Any, *args: Any, **kwargs: Any) -> Any:
+            # SGLang turns a request away by running a single made-up token in its place.
+            self.rejected.update(req.rid for req in batch.reqs if list(req.origin_input_ids) == [0])
+            return run_batch(batch, *args, **kwargs)
+
+        def processing(*args: Any, **kwargs: Any) -> None:
+            self._pass_on_answers()
+            process_result(*args, **kwargs)
+            self.settled(self._outputs())
+
+        scheduler.run_batch, scheduler.process_batch_result = running, processing
+        self.model.runner.forward = self._forward
+        self.model.runner.sample = lambda output, *_, **__: output.next_token_logits.argmax(-1)
+
+    def _forward(self, batch: Any, **_: Any) -> Any:
+        results = self.model.run(batch)
+        self._pass_on_answers()
+        self._note_queue()
+        served = (work for work, _ in results if work.request not in self.rejected)
+        self._record([replace(work, request=self.names[work.request]) for work in served])
+        logits = torch.nn.functional.one_hot(torch.tensor([token for _, token in results]), VOCABULARY).float()
+        return ModelRunnerOutput(logits_output=LogitsProcessorOutput(next_token_logits=logits), can_run_graph=False)
+
+    def _note_queue(self) -> None:
+        self.queued(self.names[req.rid] for req in self.scheduler.waiting_queue)
+
+    def _record(self, work: list[Work]) -> None:
+        """A request holds the blocks that its tables name, unless they are free."""
+        free = [block for pool in self.pools for block in pool.free()]
+        unheld, holders = {*free, *self.layout.reserved}, self.running.union(each.request for each in work)
+        held = {
+            self.names[rid]: tuple(tuple(block for block in table if block not in unheld) for table in tables)
+            for rid, tables in self.model.blocks.items()
+            if self.names[rid] in holders
+        }
+        self.scheduled(work, held, len(free))
+
+    def _pass_on_answers(self) -> None:
+        if outputs := self._outputs():
+            self.settled(outputs, ends_step=False)
+
+    def _outputs(self) -> list[Output]:
+        messages, self.wire.sent = self.wire.sent, []
+        outputs = [self._output(*each) for message in messages for each in _contents(message)]
+        self.open.difference_update(output.request for output in outputs if output.ending)
+        return outputs
+
+    def _output(self, rid: str, tokens: list[int], reason: str | None) -> Output:
+        name = self.names[rid]
+        aborted: Ending = "other" if name in self.aborted else "error"
+        endings: dict[str | None, Ending | None] = {None: None, "stop": "stop", "length": "length", "abort": aborted}
+        return Output(name, [] if rid in self.rejected else tokens, endings[reason])
+
+
+def _contents(message: Any) -> Iterator[tuple[str, list[int], str | None]]:
+    """Each request that a message speaks of, with its new tokens and the type of its ending."""
+    if isinstance(message, io_struct.AbortReq):
+        yield message.rid, [], "abort"
+    elif isinstance(message, io_struct.BatchTokenIDOutput):
+        edges = getattr(message, "output_ids_offsets", None)
+        tokens = [message.output_ids_flat[low:high] for low, high in pairwise(edges)] if edges else message.output_ids
+        for rid, new, reason in zip(message.rids, tokens, message.finished_reasons, strict=True):
+            yield rid, list(new), reason and reason["type"]
+
+
+def _layout(config: Config, scheduler: Any, pools: list[Pool]) -> Layout:
+    is_older = hasattr(scheduler, "enable_overlap")
+    overlaps = scheduler.enable_overlap if is_older else scheduling.get_schedule().launches_before_result
+    in_effect = {"async_steps": overlaps, "prefix_cache": not scheduler.tree_cache.disable}
+    for knob, value in in_effect.items():
+        if bool(value) != getattr(config, knob):
+            raise Unsupported(f"with these flags, SGLang runs with {FLAG_NAMES[knob]} {'on' if value else 'off'}")
+    page, length = scheduler.page_size, config.max_model_len
+    groups = tuple(
+        GroupLayout(
+            group.kind,
+            length if group.kind == "mamba" else page,
+            group.span,
+            release_lag=blocks_for(length, page) if group.kind == "window" else 0,
+        )
+        for group in config.groups
+    )
+    attention = (pool for pool, group in zip(pools, groups, strict=True) if group.kind != "mamba")
+    return plain_layout(
+        config,
+        groups=groups,
+        block_size=page,
+        pool_blocks=sum(pool.size for pool in pools),
+        reserved=tuple(pool.first for pool in pools),
+        token_budget=scheduler.chunked_prefill_size or scheduler.max_prefill_tokens,
+        max_running=scheduler.max_running_requests,
+        confirms_aborts=True,
+        # It keeps a page to spare, and rounds the prompt up to another.
+        sure_length=min(scheduler.max_req_input_len - 1, *(pool.allocator.size - 2 * page - 1 for pool in attention)),
+        budget_counts_decodes=False,
+        cached_is_free=False,
+        flag_names=FLAG_NAMES,
+        scheduler=type(scheduler.tree_cache).__name__,
+        not_checked=_NOT_CHECKED,
+    )

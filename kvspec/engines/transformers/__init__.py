@@ -1,0 +1,1 @@
+"""The continuous batching of Hugging Face transformers."""
