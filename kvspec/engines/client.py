@@ -3,7 +3,7 @@
 from typing import Any
 
 from kvspec.engines.inquiries import Derive, Parse
-from kvspec.engines.messages import Died, Setup
+from kvspec.engines.messages import Died, Restart, Setup
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
 from kvspec.spec.errors import KvspecError
@@ -22,11 +22,14 @@ class Worker(WorkerProcess):
         self.scenarios = 0
 
     def run(self, scenario: Scenario) -> Outcome:
-        if self.scenarios >= (1 if self.ready.is_single_use else SCENARIOS_PER_PROCESS):
+        if self.scenarios >= SCENARIOS_PER_PROCESS:
             self.restart()
         self.scenarios += 1
         self._send(scenario)
         layout = reply = self._receive()
+        if isinstance(reply, Restart):
+            self.restart()
+            return self.run(scenario)
         if isinstance(layout, Layout):
             reply = self._receive()
         if not isinstance(reply, Died):

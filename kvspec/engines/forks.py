@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from kvspec.engines.messages import Died, Restart
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.player import crash_of
 
 _PARENT_GONE = 111
 
@@ -36,23 +37,21 @@ def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
         parent.send(Died(status))
 
 
-def in_a_fork(job: Callable[[], Result]) -> Result:
-    """The modules that it imports on the way are then imported here too, so that later forks have them."""
+def warming_up(job: Callable[[], Result]) -> Result:
+    """Runs it in a fork, and then imports what it imported, so that later forks need not."""
     ours, theirs = Pipe()
     if (child := os.fork()) == 0:
         try:
             theirs.send((job(), [*sys.modules]))
-        except BaseException:
-            traceback.print_exc()
+        except BaseException as error:
+            theirs.send((KvspecError(f"the engine fails on a plain scenario: {crash_of(error).detail}"), []))
         os._exit(0)
     theirs.close()
-    result: Result
-    try:
-        result, modules = ours.recv()
-    except EOFError:
-        # The fork's traceback is then the worker's last words.
-        os._exit(1)
+    answer: tuple[Result | KvspecError, list[str]] = ours.recv()
+    result, modules = answer
     os.waitpid(child, 0)
+    if isinstance(result, KvspecError):
+        raise result
     for name in (name for name in modules if name not in sys.modules):
         with suppress(Exception):
             import_module(name)

@@ -25,13 +25,15 @@ class Ready:
     sizes: Sizes
     strategy: Strategy = "exponential"
     """Of an engine with buckets, when no variable names one."""
-    is_single_use: bool = False
-    """The engine starts only once in a process."""
 
 
 @dataclass
 class Restart:
-    """Asks for a fresh process."""
+    """Asks for a fresh process. A worker that answers a scenario with it has not run that scenario."""
+
+
+class Spent(BaseException):
+    """The engine cannot start again in this process."""
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from importlib.metadata import entry_points
 
+from kvspec.engines.messages import Spent
 from kvspec.engines.names import ENTRY_POINT_GROUP, EngineName
 from kvspec.engines.seam import Seam
 from kvspec.spec.config import Config
@@ -17,8 +18,12 @@ class Adapter(Seam):
         self.description = getattr(self.engine, "description", f"{engine.name} {self.version}")
         self.sizes = getattr(self.engine, "sizes", {})
         self.is_single_use = getattr(self.engine, "is_single_use", False)
+        self.has_started = False
         self.own_module = entry.module
 
     def start(self, config: Config, trace: Trace) -> Instance:
+        if self.is_single_use and self.has_started:
+            raise Spent
+        self.has_started = True
         instance: Instance = self.engine.start(config, trace)
         return instance

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 from kvspec.engines import stubs
 from kvspec.engines.controls import why_lacking
-from kvspec.engines.forks import in_a_fork, serve_in_forks
-from kvspec.engines.messages import Ready, Setup
+from kvspec.engines.forks import serve_in_forks, warming_up
+from kvspec.engines.messages import Ready, Restart, Setup, Spent
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.spec.config import Config
@@ -53,7 +53,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
 
     def play(scenario: Scenario) -> Outcome:
         job = partial(run_scenario, adapter, scenario)
-        return in_a_fork(job) if is_single_use else job()
+        return warming_up(job) if is_single_use else job()
 
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
     if isinstance(plain := play(Scenario(fitted(Config(), sizes), ())), NotStarted):
@@ -69,7 +69,7 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
             lacking[feature] = "the plugin does not list it under `supports`"
         elif (reason := why_lacking(feature, run_control)) is not None:
             lacking[feature] = reason
-    return adapter, Ready(adapter.description, adapter.version, lacking, sizes, is_single_use=is_single_use)
+    return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
 
 
 def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:
@@ -107,8 +107,11 @@ def main(parent: Connection) -> None:
     def answer(message: Any) -> object:
         if not isinstance(message, Scenario):
             return adapter.answer(message)
-        # The Layout goes first, in case the engine takes the process down.
-        return _objection(setup.engine.plugin, message) or run(adapter, message, parent.send)
+        try:
+            # The Layout goes first, in case the engine takes the process down.
+            return _objection(setup.engine.plugin, message) or run(adapter, message, parent.send)
+        except Spent:
+            return Restart()
 
     serve_in_forks(parent, answer)
 

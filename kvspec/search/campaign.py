@@ -61,6 +61,8 @@ def search(
         result = subject.examine(walker.scenario())
         summary.seconds += monotonic() - began
         summary.count(result)
+        if result.verdict in ("refused", "unsupported"):
+            walker.planned.clear()
         if result.verdict == "unsupported":
             unsupported[result.reason] += 1
         if result.finding:

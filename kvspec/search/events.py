@@ -9,7 +9,7 @@ from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features
 from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
-from kvspec.spec.sizes import ANY_SIZE, Sizes, allowed
+from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SPARE_POSITIONS, Sizes, allowed, habit
 
 
 class Draft:
@@ -25,7 +25,16 @@ class Draft:
         return Scenario(self.config, tuple(self.events))
 
     def add(self, random: Random) -> None:
-        request = draw_add(random, self.config, self.features, self.requests)
+        config, spare, long_outputs = self.config, habit(self.sizes, SPARE_POSITIONS), habit(self.sizes, LONG_OUTPUTS)
+        if spare and chance(random, 92):
+            config = replace(config, max_model_len=max(2, config.max_model_len - spare))
+        if long_outputs and chance(random, long_outputs):
+            short = replace(config, max_model_len=max(2, config.max_model_len // 2))
+            request = draw_add(random, short, self.features, self.requests)
+            room = max(1, config.max_model_len - request.prompt_length)
+            request = replace(request, max_tokens=random.randint(room // 2 + 1, room))
+        else:
+            request = draw_add(random, config, self.features, self.requests)
         self.requests.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
         self.events.append(self.requests[-1])
 

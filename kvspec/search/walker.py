@@ -11,20 +11,24 @@ from kvspec.search.mixes import draw_features
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.scenario import Event, Scenario, Step
-from kvspec.spec.sizes import ANY_SIZE, Sizes
+from kvspec.spec.sizes import ANY_SIZE, SCENARIOS_PER_CONFIG, Sizes, habit
 
 
 class Walker:
     def __init__(self, seed: int, allowed: Features, sizes: Sizes = ANY_SIZE) -> None:
         self.random, self.allowed, self.sizes = Random(seed), allowed, sizes
         self.failures: Counter[Features] = Counter()
+        self.planned: list[tuple[Config, Features]] = []
 
     def note_failure(self, features: Features) -> None:
         self.failures[features] += 1
 
     def scenario(self) -> Scenario:
-        features = self._features()
-        return draw_scenario(self.random, draw_config(self.random, features, self.sizes), features, self.sizes)
+        if not self.planned:
+            features = self._features()
+            config = draw_config(self.random, features, self.sizes)
+            self.planned = [(config, features)] * max(1, habit(self.sizes, SCENARIOS_PER_CONFIG))
+        return draw_scenario(self.random, *self.planned.pop(), self.sizes)
 
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""

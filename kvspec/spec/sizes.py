@@ -9,18 +9,28 @@ from typing import Any, TypeVar
 from kvspec.spec.config import Config
 
 Sizes = Mapping[str, Sequence[Any]]
-"""By knob, or for `salt`. A value that is listed twice is drawn twice as often. There are two more kinds of key."""
+"""By knob, or for `salt`. A value that is listed twice is drawn twice as often. The keys below are no knobs."""
 ANY_SIZE: Sizes = MappingProxyType({})
 KINDS = "kinds"
 """Lists the models that the engine has, each as the kinds of its cache groups."""
 ARGUMENT = "engine_args."
 """Before the name of one of the engine's own settings, for a search to vary. None leaves it unset."""
+SPARE_POSITIONS = "spare_positions"
+"""Most requests stay this far below the model length."""
+LONG_OUTPUTS = "long_outputs"
+"""The percentage of requests whose output fills most of the model length."""
+SCENARIOS_PER_CONFIG = "scenarios_per_config"
+"""For an engine that is slow to start."""
 
 Value = TypeVar("Value")
 
 
 def allowed(random: Random, sizes: Sizes, knob: str, drawn: Value) -> Value:
     return drawn if drawn in sizes.get(knob, [drawn]) else random.choice(sizes[knob])
+
+
+def habit(sizes: Sizes, key: str) -> int:
+    return int(sizes.get(key, [0])[0])
 
 
 def misfits(config: Config, sizes: Sizes) -> list[str]:

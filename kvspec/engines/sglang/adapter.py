@@ -5,16 +5,20 @@ import kvspec.engines.sglang.imports  # noqa: F401
 # isort: split
 import inspect
 import os
+import sys
 from argparse import ArgumentParser
 from contextlib import redirect_stderr
+from functools import cache
 from io import StringIO
 from typing import Any
 
 import sglang
 from sglang.srt import server_args
+from sglang.srt.managers import load_snapshot
 from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.managers.scheduler_components import ipc_channels
 
+from kvspec.engines.messages import Spent
 from kvspec.engines.names import EngineName
 from kvspec.engines.seam import Seam
 from kvspec.engines.sglang.flags import MODELS, flags_of, model_folder
@@ -23,22 +27,25 @@ from kvspec.engines.sglang.wire import Wire
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.player import crash_of
-from kvspec.spec.sizes import ARGUMENT, KINDS, Sizes
+from kvspec.spec.sizes import ARGUMENT, KINDS, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, SPARE_POSITIONS, Sizes
 from kvspec.spec.trace import Trace
 
 _SIZES: Sizes = {
     KINDS: MODELS,
-    "block_size": [1, 1, 1, 2, 4, 8],
-    # SGLang keeps the last six positions to itself, and retracts only long outputs.
+    "block_size": [1, 1, 1, 1, 1, 2, 4, 4],
     "max_model_len": [40, 48, 64, 64, 96],
     "long_prefill_threshold": [0],
     "reserve_full_prompt": [False],
     "pool_override": [0],
+    # SGLang turns away a prompt within six tokens of the model length, and retracts only long outputs.
+    SPARE_POSITIONS: [8],
+    LONG_OUTPUTS: [35],
+    SCENARIOS_PER_CONFIG: [6],
     f"{ARGUMENT}--enable-mixed-chunk": [None, ""],
     f"{ARGUMENT}--schedule-conservativeness": [None, "0.1", "0.01"],
     f"{ARGUMENT}--swa-full-tokens-ratio": [None, "0.5", "0.25"],
     f"{ARGUMENT}--max-mamba-cache-size": [None, "4", "7"],
-    f"{ARGUMENT}--schedule-policy": [*[None] * 9, "lpm", "lof", "dfs-weight"],
+    f"{ARGUMENT}--schedule-policy": [*[None] * 10, "lpm", "lof"],
     f"{ARGUMENT}--radix-eviction-policy": [*[None] * 5, "lfu"],
 }
 
@@ -53,18 +60,37 @@ class Adapter(Seam):
         self.description = f"SGLang {self.version}"
         self.parser = ArgumentParser()
         server_args.ServerArgs.add_cli_args(self.parser)
+        self.wire = Wire()
+        self.has_built = False
+        self.latest: SglangInstance | None = None
+        # Each start would run `lscpu` a dozen times.
+        for module in (each for name, each in sys.modules.items() if name.startswith("sglang.srt.utils.")):
+            if "parse_lscpu_topology" in vars(module):
+                vars(module)["parse_lscpu_topology"] = cache(module.parse_lscpu_topology)
+                module.parse_lscpu_topology()
 
     def start(self, config: Config, trace: Trace) -> SglangInstance:
-        flags = flags_of(config) | {"--model-path": model_folder(config)}
+        """A scheduler that has ended all its requests serves the next scenario on its config, after its own flush."""
+        flags, latest = flags_of(config), self.latest
+        if not self.has_built:
+            scheduler = self._build(flags | {"--model-path": model_folder(config)})
+        elif latest and latest.config == config and latest.has_drained and latest.scheduler.flush_cache():
+            scheduler = latest.scheduler
+        else:
+            raise Spent
+        self.latest = SglangInstance(config, scheduler, self.wire, trace)
+        return self.latest
+
+    def _build(self, flags: dict[str, str]) -> Any:
         if lacking := [flag for flag in flags if flag not in self.parser._option_string_actions]:
             raise Unsupported(f"this SGLang has no {lacking[0]}")
-        wire = Wire()
+        self.has_built = True
         try:
             with redirect_stderr(StringIO()) as complaint:
                 arguments = self.parser.parse_args(
                     [f"{flag}={value}" if value else flag for flag, value in flags.items()]
                 )
-            scheduler = _scheduler(server_args.ServerArgs.from_cli_args(arguments), wire, flags["--model-path"])
+            scheduler = _scheduler(server_args.ServerArgs.from_cli_args(arguments), self.wire, flags["--model-path"])
         except SystemExit:
             raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
         except ImportError as error:
@@ -72,7 +98,8 @@ class Adapter(Seam):
         except Exception as error:
             self.disown(error)
             raise Refused(" ".join(str(error).split()) or crash_of(error).detail) from error
-        return SglangInstance(config, scheduler, wire, trace)
+        self.wire.begin(scheduler.run_event_loop)
+        return scheduler
 
 
 def _scheduler(arguments: Any, wire: Wire, folder: str) -> Any:
@@ -83,6 +110,7 @@ def _scheduler(arguments: Any, wire: Wire, folder: str) -> Any:
         arguments.resolve_once()
     arguments.check_server_args()
     ports = server_args.PortArgs.init_new(arguments)
+    load_snapshot.shm_path_for = lambda *_: f"{folder}/load"
     ipc_channels.get_zmq_socket = lambda context, kind, name, bind: wire.socket(name == ports.scheduler_input_ipc_name)
     if hasattr(scheduling, "SpawnRanks"):
         scheduling.publish(

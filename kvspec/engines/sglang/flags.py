@@ -73,6 +73,8 @@ def flags_of(config: Config) -> dict[str, str]:
     if not config.chunked_prefill and config.token_budget < config.max_model_len:
         raise Unsupported("without chunked prefill, SGLang lets a long prompt pass the token budget")
     page = config.block_size
+    if "mamba" in kinds and config.prefix_cache and (config.async_steps or page > 1):
+        raise Unsupported("cached Mamba states with overlap or pages need the strategy extra_buffer, and that a GPU")
     # SGLang refuses a chunk that is not whole pages. The Layout has the budget that it gets.
     budget = str(blocks_for(config.token_budget, page) * page)
     flags = _ON_A_CPU | {

@@ -42,7 +42,7 @@ class SglangInstance(Recorder):
         self.pools = pools_of(scheduler, self.last_kind)
         super().__init__(_layout(config, scheduler, self.pools), trace)
         self.model = FakeModel(scheduler, self.layout.groups, self.pools)
-        self.takes_priorities = config.priority
+        self.config, self.has_drained = config, False
         self.names: dict[str, str] = {}
         """By the id that SGLang knows. It aborts every id that begins with the given one, so none is a prefix."""
         self.open: set[str] = set()
@@ -50,7 +50,6 @@ class SglangInstance(Recorder):
         self.rejected: set[str] = set()
         self.turns_left = 0
         self._observe(scheduler)
-        wire.begin(scheduler.run_event_loop)
 
     def add(self, request: Add, time: int) -> None:
         tokens, max_tokens = self.plain_request(request)
@@ -66,7 +65,7 @@ class SglangInstance(Recorder):
             input_ids=array("q", tokens),
             sampling_params=sampling,
             stream=True,
-            priority=PRIORITY_STEP * request.priority if self.takes_priorities else None,
+            priority=PRIORITY_STEP * request.priority if self.config.priority else None,
             extra_key=request.salt or None,
             return_logprob=False,
             logprob_start_len=-1,
@@ -95,21 +94,22 @@ class SglangInstance(Recorder):
 
     def audit(self) -> Audit:
         if not self.open:
+            self.has_drained = True
             evict_everything(self.scheduler, self.last_kind)
         return Audit({}, [block for pool in self.pools for block in pool.free()])
 
     def _observe(self, scheduler: Any) -> None:
         """Only the forward pass and sampling are replaced. The other two calls go through as they are."""
-        run_batch, process_result = scheduler.run_batch, scheduler.process_batch_result
+        stock = type(scheduler)
 
         def running(batch: Any, *args: Any, **kwargs: Any) -> Any:
             # SGLang turns a request away by running a single made-up token in its place.
             self.rejected.update(req.rid for req in batch.reqs if list(req.origin_input_ids) == [0])
-            return run_batch(batch, *args, **kwargs)
+            return stock.run_batch(scheduler, batch, *args, **kwargs)
 
         def processing(*args: Any, **kwargs: Any) -> None:
             self._pass_on_answers()
-            process_result(*args, **kwargs)
+            stock.process_batch_result(scheduler, *args, **kwargs)
             self.settled(self._outputs())
 
         scheduler.run_batch, scheduler.process_batch_result = running, processing

@@ -5,7 +5,6 @@ from typing import Any
 
 from kvspec.engines.sglang.pools import Pool
 from kvspec.spec.arithmetic import BlockId, Position
-from kvspec.spec.errors import Unsupported
 from kvspec.spec.fake_kv import FakeKv, Stamp
 from kvspec.spec.layout import GroupLayout
 from kvspec.spec.trace import Access, Work
@@ -18,6 +17,8 @@ class FakeModel:
         self.groups, self.pools = groups, pools
         self.kv = FakeKv()
         self.memory: list[dict[int, Stamp]] = [{} for _ in groups]
+        if groups[-1].kind == "mamba":
+            self.rows.mamba_pool.mamba_cache.temporal.zero_()
         self.salts: dict[str, str] = {}
         self.blocks: dict[str, tuple[tuple[BlockId, ...], ...]] = {}
         """What the tables of each request named in its latest step."""
@@ -25,8 +26,6 @@ class FakeModel:
     def run(self, batch: Any) -> list[tuple[Work, int]]:
         """Each request's work, and the token that it would sample."""
         if self.groups[-1].kind == "mamba":
-            if batch.mamba_track_mask is not None:
-                raise Unsupported("the Mamba strategy extra_buffer is not driven")
             # The real forward pass begins with this.
             self.runner._maybe_execute_deferred_mamba_cow_and_clear(batch)
         tokens, targets, ends = batch.input_ids.tolist(), batch.out_cache_loc.tolist(), batch.seq_lens.tolist()
