@@ -9,7 +9,7 @@ from kvspec.cli import session
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.launching import launch
-from kvspec.engines.names import EngineName, parse_engine
+from kvspec.engines.names import EngineName, parse_engine, registered_engines
 from kvspec.engines.vllm.given import flags_given
 from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings
@@ -31,6 +31,8 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
     name = session.engine_name(engine, settings)
     if parse_engine(name).name == "reference":
         raise KvspecError("the reference has no upstream to report to; name a real engine, as in vllm@0.16.0")
+    if parse_engine(name).name in registered_engines():
+        raise KvspecError(f"an exported test runs without kvspec, and the adapter of {name} imports it")
     with live_progress() as progress, open_engine(name, features_of(scenario), progress) as target:
         result = target.examine(scenario)
         if not result.finding:
@@ -53,9 +55,12 @@ def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict
     # An exception's text can name files, and their folders are nobody else's business.
     message = re.sub(r"(?<![\w/.:])/(?:[^\s/'\"]+/)+", ".../", finding.violation.message)
     finding = replace(finding, violation=replace(finding.violation, message=message))
-    is_a_plugin = engine.name != "vllm" or engine.settings
+    is_of_vllm = engine.name.startswith("vllm")
+    is_a_plugin = is_of_vllm and (engine.name != "vllm" or engine.settings)
     description = f"{target.description}, running {finding.run.layout.scheduler}" if is_a_plugin else target.description
     test = standalone_test(finding, engine, launch(engine, quietly), description)
     stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
-    seen = Sighting(engine, description, flags_given(target.backend, finding.scenario.config, engine))
+    limits = map(finding.run.layout.quote, ("block_size", "max_model_len", "token_budget", "max_running"))
+    flags = flags_given(target.backend, finding.scenario.config, engine) if is_of_vllm else list(limits)
+    seen = Sighting(engine, description, flags)
     return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}

@@ -30,7 +30,7 @@ app.add_typer(engines, name="engines")
 Engine = Annotated[
     str | None,
     typer.Argument(
-        help="reference (the default), vllm[@VERSION], vllm-ascend[@VERSION] or vllm-gaudi; then "
+        help="reference (the default), or vllm, vllm-ascend, vllm-gaudi, sglang or transformers, [@VERSION]; then "
         ",scheduler= ,connector= ,path= ,python= ,adapter= ,settings= ,vllm="
     ),
 ]
@@ -267,6 +267,15 @@ def buckets(
         raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, junit, out, summary)))
 
 
+@app.command()
+def conformance(engine: Annotated[str, typer.Argument(help="An engine, as for check.")]) -> None:
+    """Check that an engine's adapter shows the contract what it needs."""
+    from kvspec.cli import adapters
+
+    with _errors_as_messages():
+        raise typer.Exit(adapters.check_adapter(engine))
+
+
 class _WithCommand(TyperCommand):
     """Keeps what follows `--` apart from the files before it."""
 
@@ -317,11 +326,21 @@ def lint(
 
 @engines.callback(invoke_without_command=True)
 def list_engines(context: typer.Context) -> None:
-    """List the engines that are installed, or remove some."""
-    from kvspec.cli import installed
+    """List what is checked for each engine, and the releases that are installed."""
+    from kvspec.cli import adapters, installed
 
     if context.invoked_subcommand is None:
+        adapters.show_newest()
         installed.show()
+
+
+@engines.command()
+def show(engine: Annotated[str, typer.Argument(help="An engine, as for check.")]) -> None:
+    """Start an engine, and list the features and properties that are checked on it."""
+    from kvspec.cli import adapters
+
+    with _errors_as_messages():
+        adapters.show_one(engine)
 
 
 @engines.command()

@@ -86,7 +86,7 @@ def bug_report(finding: Finding, seen: Sighting, test_file: str) -> str:
         f"It was not run on a GPU or with a real model. kvspec's name for it is {code(title(finding))}.",
         "## Config",
         block(seen.flags),
-        f"`MODEL` has no weights. Its KV-cache groups are {code(', '.join(map(str, config.groups)))}, "
+        f"The model has no weights. Its KV-cache groups are {code(', '.join(map(str, config.groups)))}, "
         f"and the pool has {finding.run.layout.pool_blocks:,} blocks.",
         *(["These settings differ from a roomy config with every feature off:", block(special)] if special else []),
         "## Events",

@@ -7,7 +7,7 @@ from kvspec.search.chance import chance, near
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
 from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
 from kvspec.spec.features import Features
-from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, Sizes, allowed
+from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, SEPARATE_POOLS, Sizes, allowed, habit
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
 ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
@@ -57,7 +57,7 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     knobs = ("connector", "load_failure", "long_prefill_threshold", "reserve_full_prompt")
     config = replace(config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in knobs})
     config = replace(config, engine_args=_draw_arguments(random, sizes))
-    one = blocks_for_one_request(config)
+    one = blocks_for_one_request(replace(config, groups=config.groups[:1]) if habit(sizes, SEPARATE_POOLS) else config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
     pool = one + random.choice(spare)
     if chance(random, 5) and "pool_override" not in sizes:

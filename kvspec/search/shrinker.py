@@ -70,6 +70,10 @@ class Shrinker:
             return False
         if self.keeps_config and scenario.config != self.best.scenario.config:
             return False
+        # A block size that the search avoids on this engine is no simpler.
+        block = scenario.config.block_size
+        if block != self.best.scenario.config.block_size and block not in self.subject.sizes.get("block_size", [block]):
+            return False
         self.tried.add(repr(scenario))
         finding = self.subject.examine(scenario).finding
         self.runs_left -= RUNS_PER_SPIN if finding and finding.key.endswith("spin") else 1

@@ -19,6 +19,8 @@ SPARE_POSITIONS = "spare_positions"
 """Most requests stay this far below the model length."""
 LONG_OUTPUTS = "long_outputs"
 """The percentage of requests whose output fills most of the model length."""
+SEPARATE_POOLS = "separate_pools"
+"""If 1, `pool_blocks` is the pool of the first group alone."""
 SCENARIOS_PER_CONFIG = "scenarios_per_config"
 """For an engine that is slow to start."""
 

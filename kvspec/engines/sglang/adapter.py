@@ -27,23 +27,35 @@ from kvspec.engines.sglang.wire import Wire
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.player import crash_of
-from kvspec.spec.sizes import ARGUMENT, KINDS, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, SPARE_POSITIONS, Sizes
+from kvspec.spec.sizes import (
+    ARGUMENT,
+    KINDS,
+    LONG_OUTPUTS,
+    SCENARIOS_PER_CONFIG,
+    SEPARATE_POOLS,
+    SPARE_POSITIONS,
+    Sizes,
+)
 from kvspec.spec.trace import Trace
 
 _SIZES: Sizes = {
     KINDS: MODELS,
-    "block_size": [1, 1, 1, 1, 1, 2, 4, 4],
-    "max_model_len": [40, 48, 64, 64, 96],
+    # Larger pages go through Triton's interpreter, which makes a step five times as slow.
+    "block_size": [*[1] * 10, 2, 4],
+    "max_model_len": [32, 40, 48, 64],
+    "token_budget": [3, 4, 4, 5, 6, 8, 8, 12, 16, 64, 64],
+    "max_running": [2, 3, 4, 8],
     "long_prefill_threshold": [0],
     "reserve_full_prompt": [False],
     "pool_override": [0],
     # SGLang turns away a prompt within six tokens of the model length, and retracts only long outputs.
     SPARE_POSITIONS: [8],
-    LONG_OUTPUTS: [35],
-    SCENARIOS_PER_CONFIG: [6],
-    f"{ARGUMENT}--enable-mixed-chunk": [None, ""],
-    f"{ARGUMENT}--schedule-conservativeness": [None, "0.1", "0.01"],
-    f"{ARGUMENT}--swa-full-tokens-ratio": [None, "0.5", "0.25"],
+    LONG_OUTPUTS: [40],
+    SEPARATE_POOLS: [1],
+    SCENARIOS_PER_CONFIG: [5],
+    f"{ARGUMENT}--enable-mixed-chunk": [None, "", ""],
+    f"{ARGUMENT}--schedule-conservativeness": [None, "0.1", "0.01", "0.01", "0.01"],
+    f"{ARGUMENT}--swa-full-tokens-ratio": [None, None, "1.0", "0.5"],
     f"{ARGUMENT}--max-mamba-cache-size": [None, "4", "7"],
     f"{ARGUMENT}--schedule-policy": [*[None] * 10, "lpm", "lof"],
     f"{ARGUMENT}--radix-eviction-policy": [*[None] * 5, "lfu"],

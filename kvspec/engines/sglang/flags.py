@@ -70,13 +70,12 @@ def flags_of(config: Config) -> dict[str, str]:
     kinds = tuple(group.kind for group in config.groups)
     if kinds not in MODELS or config.groups[-1].span == 1:
         raise Unsupported("SGLang is driven with a full group, and at most a window of 2 or more or a Mamba group")
-    if not config.chunked_prefill and config.token_budget < config.max_model_len:
-        raise Unsupported("without chunked prefill, SGLang lets a long prompt pass the token budget")
     page = config.block_size
     if "mamba" in kinds and config.prefix_cache and (config.async_steps or page > 1):
         raise Unsupported("cached Mamba states with overlap or pages need the strategy extra_buffer, and that a GPU")
-    # SGLang refuses a chunk that is not whole pages. The Layout has the budget that it gets.
-    budget = str(blocks_for(config.token_budget, page) * page)
+    # SGLang refuses a chunk that is not whole pages, and lets a whole prompt pass any budget.
+    tokens = config.token_budget if config.chunked_prefill else max(config.token_budget, config.max_model_len)
+    budget = str(blocks_for(tokens, page) * page)
     flags = _ON_A_CPU | {
         # GPT-OSS refuses torch_native by name, and intel_amx falls back to it.
         "--attention-backend": "intel_amx" if "window" in kinds else "torch_native",

@@ -197,8 +197,9 @@ def _layout(config: Config, scheduler: Any, pools: list[Pool]) -> Layout:
         # It keeps a page to spare, and rounds the prompt up to another.
         sure_length=min(scheduler.max_req_input_len - 1, *(pool.allocator.size - 2 * page - 1 for pool in attention)),
         budget_counts_decodes=False,
+        caps_batches_only=True,
         cached_is_free=False,
-        flag_names=FLAG_NAMES,
+        flag_names=FLAG_NAMES | ({} if config.chunked_prefill else {"token_budget": "--max-prefill-tokens"}),
         scheduler=type(scheduler.tree_cache).__name__,
         not_checked=_NOT_CHECKED,
     )
