@@ -61,13 +61,11 @@ def search(
         result = subject.examine(walker.scenario())
         summary.seconds += monotonic() - began
         summary.count(result)
-        if result.verdict in ("refused", "unsupported"):
-            walker.planned.clear()
+        walker.note(result.verdict, result.finding)
         if result.verdict == "unsupported":
             unsupported[result.reason] += 1
         if result.finding:
             on_change(f"shrinking {result.finding.key}")
-            walker.note_failure(result.finding.features)
             triage.consider(result.finding)
             summary.add_if_new(*triage.findings)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in unsupported.most_common()]

@@ -8,8 +8,10 @@ from kvspec.search.chance import chance
 from kvspec.search.configs import draw_config
 from kvspec.search.events import INTERJECTIONS, Draft
 from kvspec.search.mixes import draw_features
+from kvspec.search.verdict import Verdict
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
+from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Event, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, SCENARIOS_PER_CONFIG, Sizes, habit
 
@@ -20,8 +22,12 @@ class Walker:
         self.failures: Counter[Features] = Counter()
         self.planned: list[tuple[Config, Features]] = []
 
-    def note_failure(self, features: Features) -> None:
-        self.failures[features] += 1
+    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+        """What became of the latest scenario."""
+        if verdict in ("refused", "unsupported"):
+            self.planned.clear()
+        if finding:
+            self.failures[finding.features] += 1
 
     def scenario(self) -> Scenario:
         if not self.planned:

@@ -1,0 +1,58 @@
+"""SGLang and transformers. One test covers each engine's real release, so that one process starts it."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from support import ROOT, searched
+
+from kvspec.engines.client import Worker
+from kvspec.engines.launching import launch
+from kvspec.engines.names import parse_engine
+from kvspec.files.scenarios import load_scenario
+from kvspec.search.backends import Target, quietly
+from kvspec.search.conformance import conformance
+from kvspec.search.scope import NEWEST, scope_of
+from kvspec.search.walker import Walker
+
+pytestmark = pytest.mark.engine
+
+RELEASES = {"sglang": "sglang@1.0.1", "transformers": "transformers@5.27.1"}
+DOCUMENTED = {"sglang": {}, "transformers": {}}
+PLANTED = {
+    "leak_on_abort": ({"abort"}, {"conservation", "no-crash"}),
+    "stale_prefix": ({"prefix-cache"}, {"kv-content", "kv-lifetime", "conservation"}),
+    "stall": (set(), {"progress"}),
+}
+"""The features that it takes, and the properties that may catch it. SGLang raises on a leak that it sees itself."""
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_a_real_release_conforms_and_has_only_its_documented_findings(engine, name):
+    target = engine(RELEASES[name])
+    assert [(check, problem) for check, _, problem in conformance(target) if problem] == []
+    assert scope_of(target) == NEWEST[name]
+    saved = {file.stem: load_scenario(file) for file in (ROOT / "docs/findings" / name).glob("*.json")}
+    assert {stem: target.examine(scenario).finding.key for stem, scenario in saved.items()} == DOCUMENTED[name]
+    summary = searched(target, 40, features={"prefix-cache", "abort"})
+    assert summary.verdict == "holds"
+    assert all(summary.situations[each] for each in ("prefix-hit", "abort-running", "split-prompt"))
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_planted_mistakes_are_caught(tmp_path, name):
+    engine, switch = parse_engine(RELEASES[name]), tmp_path / "planted"
+    how = launch(engine, quietly)
+    paths, environment = [ROOT / "tests/engines/planting", *how.paths], how.environment | {"PLANTED": str(switch)}
+    switch.write_text("")
+    how = replace(how, adapter_module=f"planted_{name}", paths=paths, environment=environment)
+    with closing(Worker(how, engine, frozenset())) as worker:
+        target = Target(worker, name, sizes=worker.ready.sizes)
+        for mistake, (features, properties) in PLANTED.items():
+            switch.write_text(mistake)
+            walker = Walker(1, frozenset(features), target.sizes)
+            finding = next(filter(None, (target.examine(walker.scenario()).finding for _ in range(600))), None)
+            assert finding and finding.violation.property in properties, (mistake, finding and finding.violation)
+            switch.write_text("")
+            target.restart()
+            assert target.examine(finding.scenario).verdict == "holds", mistake
