@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from support import ROOT, searched
+from support import ROOT, add, scenario
 
 from kvspec.engines.client import Worker
 from kvspec.engines.launching import launch
@@ -14,11 +14,23 @@ from kvspec.search.backends import Target, quietly
 from kvspec.search.conformance import conformance
 from kvspec.search.scope import NEWEST, scope_of
 from kvspec.search.walker import Walker
+from kvspec.spec.scenario import REPLY
 
 pytestmark = pytest.mark.engine
 
 RELEASES = {"sglang": "sglang@1.0.1", "transformers": "transformers@5.27.1"}
-DOCUMENTED = {"sglang": {}, "transformers": {}}
+DOCUMENTED = {
+    "sglang": {
+        "decode-aborted": "ledger:ending",
+        "hit-locks-window": "progress:zero-tokens",
+        "whole-prompt-window": "progress:zero-tokens",
+        "window-chunk-parked": "completion:stall",
+    },
+    "transformers": {
+        "cancel-blocks-queue": "progress:zero-tokens",
+        "offload-pool": "no-crash:raise:ValueError@pop_leaves",
+    },
+}
 PLANTED = {
     "leak_on_abort": ({"abort"}, {"conservation", "no-crash"}),
     "stale_prefix": ({"prefix-cache"}, {"kv-content", "kv-lifetime", "conservation"}),
@@ -34,9 +46,12 @@ def test_a_real_release_conforms_and_has_only_its_documented_findings(engine, na
     assert scope_of(target) == NEWEST[name]
     saved = {file.stem: load_scenario(file) for file in (ROOT / "docs/findings" / name).glob("*.json")}
     assert {stem: target.examine(scenario).finding.key for stem, scenario in saved.items()} == DOCUMENTED[name]
-    summary = searched(target, 40, features={"prefix-cache", "abort"})
-    assert summary.verdict == "holds"
-    assert all(summary.situations[each] for each in ("prefix-hit", "abort-running", "split-prompt"))
+    walker = Walker(1, frozenset({"prefix-cache", "abort"}), target.sizes)
+    results = [target.examine(walker.scenario()) for _ in range(30)]
+    assert {each.finding.key for each in results if each.finding} <= set(DOCUMENTED[name].values())
+    assert {"prefix-hit", "abort-running", "split-prompt"} <= {seen for each in results for seen in each.situations}
+    # SGLang runs this very prompt in place of one that it turns away.
+    assert target.examine(scenario(add("a", 1, segment=REPLY))).verdict == "holds"
 
 
 @pytest.mark.parametrize("name", RELEASES)

@@ -43,7 +43,7 @@ _SIZES: Sizes = {
     # Larger pages go through Triton's interpreter, which makes a step five times as slow.
     "block_size": [*[1] * 10, 2, 4],
     "max_model_len": [32, 40, 48, 64],
-    "token_budget": [3, 4, 4, 5, 6, 8, 8, 12, 16, 64, 64],
+    "token_budget": [3, 4, 4, 5, 6, 8, 8, 16, 32, 64, 64, 64],
     "max_running": [2, 3, 4, 8],
     "long_prefill_threshold": [0],
     "reserve_full_prompt": [False],
@@ -55,7 +55,7 @@ _SIZES: Sizes = {
     SCENARIOS_PER_CONFIG: [5],
     f"{ARGUMENT}--enable-mixed-chunk": [None, "", ""],
     f"{ARGUMENT}--schedule-conservativeness": [None, "0.1", "0.01", "0.01", "0.01"],
-    f"{ARGUMENT}--swa-full-tokens-ratio": [None, None, "1.0", "0.5"],
+    f"{ARGUMENT}--swa-full-tokens-ratio": [None, "0.5", "0.5", "0.3"],
     f"{ARGUMENT}--max-mamba-cache-size": [None, "4", "7"],
     f"{ARGUMENT}--schedule-policy": [*[None] * 10, "lpm", "lof"],
     f"{ARGUMENT}--radix-eviction-policy": [*[None] * 5, "lfu"],

@@ -45,6 +45,7 @@ class SglangInstance(Recorder):
         self.config, self.has_drained = config, False
         self.names: dict[str, str] = {}
         """By the id that SGLang knows. It aborts every id that begins with the given one, so none is a prefix."""
+        self.sent: dict[str, list[int]] = {}
         self.open: set[str] = set()
         self.aborted: set[str] = set()
         self.rejected: set[str] = set()
@@ -59,6 +60,7 @@ class SglangInstance(Recorder):
         sampling.verify(VOCABULARY)
         rid = f"{len(self.names)}."
         self.names[rid], self.model.salts[rid] = request.request, request.salt
+        self.sent[rid] = tokens
         self.open.add(request.request)
         message = io_struct.TokenizedGenerateReqInput(
             rid=rid,
@@ -104,7 +106,8 @@ class SglangInstance(Recorder):
 
         def running(batch: Any, *args: Any, **kwargs: Any) -> Any:
             # SGLang turns a request away by running a single made-up token in its place.
-            self.rejected.update(req.rid for req in batch.reqs if list(req.origin_input_ids) == [0])
+            stand_ins = (req.rid for req in batch.reqs if list(req.origin_input_ids) == [0])
+            self.rejected.update(rid for rid in stand_ins if self.sent[rid] != [0])
             return stock.run_batch(scheduler, batch, *args, **kwargs)
 
         def processing(*args: Any, **kwargs: Any) -> None:
