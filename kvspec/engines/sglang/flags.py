@@ -52,6 +52,8 @@ _WINDOW = {
     "num_local_experts": 2,
     "num_experts_per_tok": 1,
     "swiglu_limit": 7.0,
+    # By default it would build a table for 131,072 positions at each start.
+    "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
 }
 _MAMBA = {
     "architectures": ["Qwen3NextForCausalLM"],
