@@ -29,7 +29,7 @@ class Draft:
         if spare and chance(random, 92):
             config = replace(config, max_model_len=max(2, config.max_model_len - spare))
         if long_outputs and chance(random, long_outputs):
-            short = replace(config, max_model_len=max(2, config.max_model_len // 2))
+            short = replace(config, max_model_len=max(2, config.max_model_len // 5))
             request = draw_add(random, short, self.features, self.requests)
             room = max(1, config.max_model_len - request.prompt_length)
             request = replace(request, max_tokens=random.randint(room // 2 + 1, room))

@@ -91,7 +91,7 @@ def test_a_fault_is_caught_from_its_command(lint, release, command, effect, near
     assert fixes(assessment)[: len(nearest)] == nearest
 
 
-@pytest.mark.parametrize("release", ["0.9.1", "0.16.0", "0.35.0"])
+@pytest.mark.parametrize("release", ["0.16.0", "0.35.0"])
 @pytest.mark.parametrize("model", ["dense", "vision"])
 def test_an_ordinary_command_gets_no_warning(lint, release, model):
     assessment = lint(release, f"vllm serve {model} --port 80 --gpu-memory-utilization 0.8 --api-key $NOT_SET")

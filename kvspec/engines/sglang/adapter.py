@@ -50,7 +50,7 @@ _SIZES: Sizes = {
     "pool_override": [0],
     # SGLang turns away a prompt within six tokens of the model length, and retracts only long outputs.
     SPARE_POSITIONS: [8],
-    LONG_OUTPUTS: [40],
+    LONG_OUTPUTS: [45],
     SEPARATE_POOLS: [1],
     SCENARIOS_PER_CONFIG: [5],
     f"{ARGUMENT}--enable-mixed-chunk": [None, "", ""],
