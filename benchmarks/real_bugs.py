@@ -1,20 +1,24 @@
-"""How many of vLLM's fixed bugs does the ordinary search find? Usage: real_bugs.py SECONDS SEED [RELEASE...]
+"""How soon does the ordinary search find the bugs that vLLM has fixed?
 
 It searches each affected release in real_bugs.toml, until that release's bugs are found or the time is up.
+To measure another commit, put its checkout on PYTHONPATH.
 """
 
-import sys
 import tomllib
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from time import monotonic
+from statistics import geometric_mean, median
+from unittest.mock import patch
 
-from kvspec.search.backends import open_engine
+from kvspec.search.backends import Target, open_engine
 from kvspec.search.campaign import Plan, search
 from kvspec.search.summary import Summary
+from kvspec.search.triage import Sightings
+from kvspec.spec.features import FEATURES
 from kvspec.spec.finding import Finding
 
 
@@ -36,61 +40,63 @@ class Bug:
             and finding.needs.isdisjoint(self.excludes)
         )
 
-
-@dataclass
-class Catch:
-    finding: Finding
-    searched: float
-    elapsed: float
-    """With the shrinking of every finding so far."""
+    def is_caught_by(self, finding: Finding, fixed: Target) -> bool:
+        clean = ("holds", "refused") if self.start_up_rule else ("holds",)
+        return self.explains(finding) and fixed.examine(finding.scenario).verdict in clean
 
 
 BUGS = [Bug(**entry) for entry in tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["bug"]]
 
 
-def hunt(bugs: list[Bug], plan: Plan, summary: Summary) -> dict[Bug, Catch]:
-    caught: dict[Bug, Catch] = {}
-    with ExitStack() as stack:
-        engine = cache(lambda release: stack.enter_context(open_engine(f"vllm@{release}", plan.wanted)))
-        affected, fixed = engine(bugs[0].affected), {bug: engine(bug.fixed) for bug in bugs}
-        began, judged = monotonic(), 0
+def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, float]:
+    """The seconds of search until each bug that it finds."""
+    caught: dict[Bug, float] = {}
+    summary, judged = Summary(affected.description), 0
 
-        def judge_new_findings(_: str = "") -> None:
-            nonlocal judged
-            for finding in summary.findings[judged:]:
-                for bug in bugs:
-                    clean = ("holds", "refused") if bug.start_up_rule else ("holds",)
-                    if (
-                        bug not in caught
-                        and bug.explains(finding)
-                        and fixed[bug].examine(finding.scenario).verdict in clean
-                    ):
-                        caught[bug] = Catch(finding, summary.seconds, monotonic() - began)
-                        break
-            judged = len(summary.findings)
+    def judge_new_findings(_: str = "") -> None:
+        nonlocal judged
+        for finding in summary.findings[judged:]:
+            if bug := next((bug for bug in fixed if bug not in caught and bug.is_caught_by(finding, fixed[bug])), None):
+                caught[bug] = summary.seconds
+        judged = len(summary.findings)
 
-        search(affected, plan, summary, lambda: len(caught) == len(bugs), judge_new_findings)
-        judge_new_findings()
+    # Failures are triaged key by key, so leaving the other keys unshrunk only saves time that is not counted.
+    keys, deserves_a_look = tuple(key for bug in fixed for key in bug.keys), Sightings.deserves_a_look
+    with patch.object(Sightings, "deserves_a_look", lambda *on: on[1].key.startswith(keys) and deserves_a_look(*on)):
+        search(affected, plan, summary, lambda: len(caught) == len(fixed), judge_new_findings)
+    judge_new_findings()
     return caught
 
 
-def results(plan: Plan, releases: list[str]) -> Iterator[tuple[Bug, Catch | None]]:
-    for release in dict.fromkeys(releases or [bug.affected for bug in BUGS]):
-        if not (bugs := [bug for bug in BUGS if bug.affected == release]):
+def by_release(releases: Sequence[str], bugs: Sequence[Bug] = BUGS) -> Iterator[tuple[Target, dict[Bug, Target]]]:
+    """Each affected release, and for each of its bugs the release that fixes it."""
+    for release in dict.fromkeys(releases or [bug.affected for bug in bugs]):
+        if not (its_bugs := [bug for bug in bugs if bug.affected == release]):
             raise SystemExit(f"no listed bug affects {release}")
-        caught = hunt(bugs, plan, Summary(release))
-        yield from ((bug, caught.get(bug)) for bug in bugs)
+        with ExitStack() as stack:
+            engine = cache(lambda name, features: stack.enter_context(open_engine(f"vllm@{name}", features)))
+            yield engine(release, frozenset(FEATURES)), {bug: engine(bug.fixed, frozenset()) for bug in its_bugs}
 
 
-def row(bug: Bug, catch: Catch | None) -> str:
-    fault = f"{bug.fault} (PR {bug.pull_request})" if bug.pull_request else bug.fault
-    found = f"`{catch.finding.key}` | {catch.searched:.0f} | {catch.elapsed:.0f}" if catch else "missed | |"
-    return f"| {bug.affected} | {bug.fixed} | {fault} | {found} |"
+def main(options: Namespace) -> None:
+    times: list[float | None] = []
+    jobs = {"jobs": options.jobs} if options.jobs > 1 else {}
+    for affected, fixed in by_release(options.releases):
+        hunts = [hunt(affected, fixed, Plan(seed, options.time, **jobs)) for seed in options.seeds]
+        for bug in fixed:
+            times += (its_times := [caught.get(bug) for caught in hunts])
+            fault = f"{bug.fault} (PR {bug.pull_request})" if bug.pull_request else bug.fault
+            seconds = " ".join("-" if each is None else f"{each:.1f}" for each in its_times)
+            print(f"| {bug.affected} | {bug.fixed} | {fault} | {seconds} |", flush=True)
+    counted = [options.time if each is None else each for each in times]
+    print(f"{len(times) - times.count(None)} of {len(times)} found")
+    print(f"with a miss at the limit: median {median(counted):.2f} s, geometric mean {geometric_mean(counted):.2f} s")
 
 
 if __name__ == "__main__":
-    tally = []
-    for bug, catch in results(Plan(int(sys.argv[2]), float(sys.argv[1])), sys.argv[3:]):
-        print(row(bug, catch), flush=True)
-        tally.append(catch is not None)
-    print(f"{sum(tally)} of {len(tally)} found")
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("releases", nargs="*")
+    parser.add_argument("--time", type=float, default=60)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    parser.add_argument("--jobs", type=int, default=1)
+    main(parser.parse_args())

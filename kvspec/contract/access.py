@@ -1,10 +1,18 @@
 """Which columns of a request's block table a step reads and writes, for each kind of cache group."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kvspec.contract.account import Span
-from kvspec.spec.arithmetic import Column, Position, blocks_for, round_down, state_column
+from kvspec.spec.arithmetic import BlockId, Column, Position, blocks_for, round_down, state_column
 from kvspec.spec.layout import GroupLayout, Layout
+
+Touched = list[tuple[list[BlockId], Iterable[Column]]]
+"""What a step reads or writes: block tables, each with some of its columns."""
+
+
+def blocks_in(*steps: Touched) -> set[BlockId]:
+    return {table[column] for touched in steps for table, columns in touched for column in columns}
 
 
 def attention_columns(group: GroupLayout, span: Span) -> range:

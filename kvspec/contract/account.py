@@ -1,10 +1,11 @@
 """The contract's own record of one request. The engine may have lost it, so the engine is never asked."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from kvspec.spec.arithmetic import BlockId, Position, Tokens
-from kvspec.spec.fake_model import Text, text_of
+from kvspec.spec.fake_model import Text, text_of, tokens_of
 from kvspec.spec.media import Item
 from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import BlocksByGroup, Work
@@ -19,8 +20,6 @@ class Account:
     arrival: int
     index: int
     items: list[Item]
-    text: Text
-    """The prompt, then the fake model's continuation as far as anyone has needed it."""
     turn: Add | Input
     prompt: Tokens
     """All that comes before the output of this turn."""
@@ -51,6 +50,11 @@ class Account:
     def name(self) -> str:
         return self.request.request
 
+    @cached_property
+    def text(self) -> Text:
+        """The prompt, then the fake model's continuation as far as anyone has needed it."""
+        return text_of(self.request.prompt)
+
     def end_turn(self) -> None:
         """The turn's last token is dropped, with whatever steps in flight have computed past it."""
         self.prompt = self.known = self.prompt + self.delivered - 1
@@ -60,7 +64,7 @@ class Account:
 
     def begin_turn(self) -> None:
         self.turn, self.waits_for = self.inputs.pop(0), None
-        self.text.extend(text_of(self.turn.prompt).tokens)
+        self.text.extend(tokens_of(self.turn.prompt))
         self.prompt = self.known = len(self.text)
 
 

@@ -10,10 +10,11 @@ from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Audit, Scheduled
 
 
-def window_bound(layout: Layout, step: Scheduled) -> Iterator[Violation]:
+def window_bound(books: Books, step: Scheduled) -> Iterator[Violation]:
     """In each cache group a request holds at most that group's bound."""
-    for name, held in step.held.items():
-        for group, blocks in zip(layout.groups, held, strict=False):
+    layout = books.layout
+    for name in step.held:
+        for group, blocks in zip(layout.groups, books.accounts[name].held, strict=False):
             bound = group.release_lag + group.bound(
                 steps=layout.steps_in_flight,
                 chunk=layout.token_budget,
@@ -33,7 +34,7 @@ def window_bound(layout: Layout, step: Scheduled) -> Iterator[Violation]:
 
 def blocks_add_up(books: Books, step: Scheduled) -> Iterator[Violation]:
     """At each step, the blocks that are reserved, held and free make up the pool, with those that are only cached."""
-    layout, held = books.layout, len(books.holders) + len(set(step.retained).difference(books.holders))
+    layout, held = books.layout, len(books.holders) + len({*step.retained}.difference(books.holders))
     rest = layout.pool_blocks - len(layout.reserved) - held - step.free
     if rest < 0 or (rest > 0 and layout.cached_is_free):
         yield Violation(

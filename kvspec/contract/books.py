@@ -1,12 +1,11 @@
 """What the trace so far says of each request, and of the steps in flight."""
 
 from collections import Counter, deque
-from itertools import chain
+from itertools import zip_longest
 
 from kvspec.contract.account import Account, Span
 from kvspec.contract.spoilage import Spoilage
 from kvspec.spec.arithmetic import BlockId
-from kvspec.spec.fake_model import text_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Add, PauseMode
@@ -24,6 +23,7 @@ from kvspec.spec.trace import (
     Traffic,
     WasReset,
     Work,
+    has_only_grown,
 )
 
 
@@ -33,6 +33,9 @@ class Books:
         self.accounts: dict[str, Account] = {}
         self.pending: dict[str, Account] = {}
         self.in_flight: deque[Scheduled] = deque()
+        self.work_by_step: deque[dict[str, Work]] = deque()
+        self.losses: list[tuple[str, int]] = []
+        """The requests that have given up blocks since the step before the latest, each with the group."""
         self.holders: Counter[BlockId] = Counter()
         self.spoilage = Spoilage(layout)
         self.pause: PauseMode | None = None
@@ -41,7 +44,7 @@ class Books:
         """Empty steps in a row, with work pending and nothing outstanding."""
 
     def work_in_flight(self, account: Account) -> list[Work]:
-        return [work for step in self.in_flight for work in step.work if work.request == account.name]
+        return [work[account.name] for work in self.work_by_step if account.name in work]
 
     def spans(self, step: Scheduled) -> list[Span]:
         """Where a step's work lands. Call it once, before the step is entered."""
@@ -80,6 +83,7 @@ class Books:
             case Settled(outputs, ends_step):
                 if ends_step:
                     self._hear(self.in_flight.popleft().traffic)
+                    self.work_by_step.popleft()
                     self.spoilage.settle()
                 for output in outputs:
                     self._deliver(output)
@@ -87,14 +91,16 @@ class Books:
     def enter_step(self, step: Scheduled, spans: list[Span]) -> None:
         self.empty_steps = 0 if step.work or self._is_excused(step) else self.empty_steps + 1
         self.in_flight.append(step)
+        self.work_by_step.append({work.request: work for work in step.work})
+        self.losses = []
         for name in step.preempted:
             self.accounts[name].running, self.accounts[name].detours = False, set()
         for name in step.unseated:
             self.accounts[name].keeps_a_seat = False
         for account in map(self.accounts.__getitem__, step.released):
             account.running = account.worker_remembers = account.keeps_a_seat = False
-        for name, held in step.held.items():
-            self._hold(self.accounts[name], held)
+        for account in map(self.accounts.__getitem__, step.held):
+            self._hold(account, step.holding(account.name, account.held))
         for span in spans:
             self._advance(span)
         self._note_traffic(step.traffic)
@@ -109,8 +115,8 @@ class Books:
         )
 
     def _open(self, request: Add, time: int) -> None:
-        text, items = text_of(request.prompt), items_of(request, self.layout)
-        account = Account(request, time, len(self.accounts), items, text, request, len(text), len(text))
+        length, items = request.prompt_length, items_of(request, self.layout)
+        account = Account(request, time, len(self.accounts), items, request, length, length)
         account.takes_input = request.streaming
         if request.grammar:
             account.detours.add("grammar")
@@ -138,6 +144,8 @@ class Books:
     def _close(self, account: Account) -> None:
         account.ended, account.running = True, False
         self.pending.pop(account.name, None)
+        if account.waits_for != "load":
+            vars(account).pop("text", None)  # It is most of an account's memory.
 
     def _note_traffic(self, traffic: Traffic) -> None:
         for name in traffic.unanswered:
@@ -160,11 +168,16 @@ class Books:
                 account.detours.update(["failed-load"] * load.fails)
 
     def _hold(self, account: Account, held: BlocksByGroup) -> None:
-        self.holders.update(chain.from_iterable(held))
-        for block in chain.from_iterable(account.held):
-            self.holders[block] -= 1
-            if not self.holders[block]:
-                del self.holders[block]
+        for index, (before, now) in enumerate(zip_longest(account.held, held, fillvalue=())):
+            if has_only_grown(before, now):
+                self.holders.update(now[len(before) :])
+                continue
+            self.losses.append((account.name, index))
+            self.holders.update(now)
+            for block in before:
+                self.holders[block] -= 1
+                if not self.holders[block]:
+                    del self.holders[block]
         account.held = held
 
     def _advance(self, span: Span) -> None:

@@ -39,7 +39,7 @@ class Judge:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.books = Books(layout)
-        self.memory = Memory(layout, self.books.accounts)
+        self.memory = Memory(self.books)
         self.transfers = Transfers(self.books)
         self.encoder = EncoderCache(self.books, layout.encoder) if layout.encoder else None
         self.situations: Counter[str] = Counter()
@@ -65,7 +65,7 @@ class Judge:
         yield from policy.watermark(books, step)
         books.enter_step(step, spans)
         yield from allocation.blocks_add_up(books, step)
-        yield from allocation.window_bound(layout, step)
+        yield from allocation.window_bound(books, step)
         yield from self.memory.run(step, [span for span in spans if not span.work.accesses])
         yield from accesses_are_right(layout, [span for span in spans if span.work.accesses])
         if layout.connector != "none":
@@ -89,7 +89,7 @@ class Judge:
                 yield from self.encoder.nothing_is_left() if self.encoder else ()
         elif isinstance(record, WasReset) and record.done:
             # A reset stands for new weights, under which no KV from before is right.
-            self.memory.shadow.blocks.clear()
+            self.memory.shadow.clear()
         elif isinstance(record, Crashed):
             yield from liveness.no_crash(record)
         self.situations.update(situations(books, record))

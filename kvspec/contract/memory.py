@@ -2,25 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
-from kvspec.contract.access import StateAccess, attention_columns, drafter_columns, state_access
+from kvspec.contract.access import StateAccess, Touched, attention_columns, drafter_columns, state_access
 from kvspec.contract.account import Account, Span
+from kvspec.contract.books import Books
 from kvspec.contract.shadow import Mark, Shadow, Tag
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
 from kvspec.spec.fake_model import text_of
 from kvspec.spec.finding import Violation
-from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.layout import GroupLayout
 from kvspec.spec.outside import targets
 from kvspec.spec.trace import Loading, Scheduled
 
 
 class Memory:
-    def __init__(self, layout: Layout, accounts: dict[str, Account]) -> None:
-        self.layout, self.accounts = layout, accounts
+    def __init__(self, books: Books) -> None:
+        self.books, self.layout = books, books.layout
         self.shadow = Shadow()
         self.state_columns: dict[tuple[str, int], Column] = {}
         self.writers: dict[BlockId, str] = {}
         """Who has written each block in the current step."""
-        self.touched: set[BlockId] = set()
+        self.touched: Touched = []
         self.clean: set[BlockId] = set()
         """The blocks that were zeroed or loaded, and have held no Mamba state since."""
 
@@ -29,6 +30,7 @@ class Memory:
 
         So a hit on a block that is computed in the same step is legal for attention, and not for Mamba.
         """
+        self.shadow.distrust(self.books.losses)
         for source, target in step.traffic.stores:
             self.shadow.copy(source, target)
         for block in step.zeroed:
@@ -38,11 +40,13 @@ class Memory:
         self.clean.update(step.zeroed, (target for _, target in step.copies))
         for load in step.traffic.loads:
             self._load(load, load.good_end if load.synchronous else load.start)
-        self.writers, self.touched = {}, set()
+        self.writers, self.touched = {}, []
         attention: list[tuple[Span, int]] = []
         states: list[tuple[Span, int, StateAccess]] = []
         for span in spans:
             for index, group in enumerate(self.layout.groups):
+                if span.work.admitted or span.has_rewound:
+                    self.shadow.distrust([(span.account.name, index)])
                 if group.kind == "mamba":
                     states.append((span, index, self._state_access(span, index)))
                 elif group.kind == "cross":
@@ -63,7 +67,7 @@ class Memory:
 
     def _load(self, load: Loading, good_end: Position) -> None:
         """Leaves the KV that has arrived by `good_end`, and garbage in the load's other blocks."""
-        account = self.accounts[load.request]
+        account = self.books.accounts[load.request]
         for index, column, block in targets(self.layout, load, load.start):
             group = self.layout.groups[index]
             first, end = column * group.block_size, min(load.end, (column + 1) * group.block_size)
@@ -81,12 +85,15 @@ class Memory:
     def _lifetime(self, span: Span, index: int, columns: Iterable[Column], clause: str) -> Iterator[Violation]:
         """A request holds every block that its step touches."""
         account, kind = span.account, self.layout.groups[index].kind
-        table, held = account.tables[index], set(account.held[index] if account.held else ())
+        table, held = account.tables[index], account.held[index] if account.held else ()
+        # What is held is mostly the end of the table, which saves looking for a block.
+        released = len(table) - len(held)
         for column in columns:
-            if column >= len(table) or table[column] not in held:
+            place = column - released
+            if column >= len(table) or (held[place : place + 1] != (table[column],) and table[column] not in held):
                 message = f"{span} needs column {column} of its {kind} block table, but holds no block there"
                 yield Violation("kv-lifetime", clause, message, kind if clause == "not-held" else "")
-            self.touched.add(table[column])
+        self.touched.append((table, columns))
 
     def _write(self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]) -> Iterator[Violation]:
         """No block is written by two requests in one step."""
@@ -104,8 +111,11 @@ class Memory:
 
     def _write_tokens(self, span: Span, index: int) -> Iterator[Violation]:
         group = self.layout.groups[index]
-        yield from self._lifetime(span, index, attention_columns(group, span), "not-held")
-        yield from self._lifetime(span, index, drafter_columns(self.layout, group, span), "lookahead")
+        columns, lookahead = attention_columns(group, span), drafter_columns(self.layout, group, span)
+        unchecked = range(max(columns.start, self._trusted(span, index)), columns.stop)
+        yield from self._lifetime(span, index, unchecked, "not-held")
+        yield from self._lifetime(span, index, lookahead, "lookahead")
+        self.touched.append((span.account.tables[index], range(columns.start, unchecked.start)))
         marks: list[Mark] = [*span.account.text.marks[span.start + 1 : span.kept_end + 1]]
         marks += [None] * (span.work.count - len(marks))
         for column, first, last in _pieces(span.start, span.end, group.block_size):
@@ -118,9 +128,15 @@ class Memory:
         table, tag, marks = account.tables[index], _tag(account, index), account.text.marks
         if span.is_void:
             return
-        for column, first, last in _pieces(group.first_read(span.start), span.kept_end, group.block_size):
-            if not self.shadow.holds(table[column], tag, first % group.block_size, marks[first + 1 : last + 1]):
+        block = group.block_size
+        unchecked = max(group.first_read(span.start), self._trusted(span, index) * block)
+        for column, first, last in _pieces(unchecked, span.kept_end, block):
+            if not self.shadow.holds(table[column], tag, first % block, marks[first + 1 : last + 1]):
                 yield _wrong(span, group, table[column], f"its KV for positions {first} to {last - 1}")
+        self.shadow.trust((account.name, index), table, range(unchecked // block, span.start // block))
+
+    def _trusted(self, span: Span, index: int) -> Column:
+        return self.shadow.trusted.get((span.account.name, index), 0)
 
     def _attend_across(self, span: Span, index: int) -> Iterator[Violation]:
         """A request's first step fills its cross-attention blocks from the encoder, and every step reads them all."""

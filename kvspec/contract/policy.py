@@ -92,9 +92,11 @@ def _may_be_skipped(books: Books, step: Scheduled, account: Account) -> bool:
 
 
 def _lacks_an_adapter_slot(books: Books, step: Scheduled, account: Account) -> bool:
+    if not account.request.adapter:
+        return False
     scheduled = {books.accounts[work.request].request.adapter for work in step.work} - {""}
     running = {each.request.adapter for each in books.pending.values() if each.running} - {""}
-    return bool(account.request.adapter) and any(
+    return any(
         account.request.adapter not in adapters and len(adapters) >= books.layout.max_adapters
         for adapters in (scheduled, scheduled | running)
     )

@@ -7,7 +7,7 @@ from kvspec.contract.books import Books
 from kvspec.contract.shadow import Shadow
 from kvspec.spec.features import Features
 from kvspec.spec.media import items_read
-from kvspec.spec.trace import Aborted, Ignored, Paused, Record, Scheduled, Settled, WasReset
+from kvspec.spec.trace import Aborted, Ignored, Paused, Record, Scheduled, Settled, WasReset, has_only_grown
 
 SITUATIONS: dict[str, set[str]] = {
     "split-prompt": set(),
@@ -147,7 +147,7 @@ def _admission(books: Books, span: Span) -> Iterator[str]:
         yield "next-turn"
     elif account.admissions:
         yield "resumption"
-    if any(
+    if books.layout.policy != "fcfs" and any(
         not other.running and other.index < account.index and other.request.priority > account.request.priority
         for other in books.pending.values()
     ):
@@ -167,8 +167,9 @@ def _continuation(books: Books, shadow: Shadow, step: Scheduled, span: Span) -> 
     layout, account = books.layout, span.account
     if span.work.start > span.start:
         yield "start-runs-ahead"
-    for group, before, now in zip(layout.groups, account.held, step.held.get(account.name, ()), strict=False):
-        if not set(before) <= set(now):
+    held = step.holding(account.name, account.held) if account.name in step.held else ()
+    for group, before, now in zip(layout.groups, account.held, held, strict=False):
+        if not has_only_grown(before, now) and not set(before) <= set(now):
             yield f"{group.kind}-release"
     if layout.prefix_cache:
         for group, blocks in zip(layout.groups, span.work.new_blocks, strict=False):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from kvspec.contract.access import Touched, blocks_in
 from kvspec.contract.books import Books
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.finding import Violation
@@ -15,10 +16,10 @@ class Transfers:
         self.books = books
         self.blocks: dict[tuple[str, str], set[BlockId]] = {}
         """What each load and send that is under way uses."""
-        self.touched: list[set[BlockId]] = []
+        self.touched: list[Touched] = []
         """What the earlier steps that are still in flight read or write."""
 
-    def check(self, step: Scheduled, touched: set[BlockId]) -> Iterator[Violation]:
+    def check(self, step: Scheduled, touched: Touched) -> Iterator[Violation]:
         """Call it once the step is in the books."""
         layout, traffic = self.books.layout, step.traffic
         del self.touched[: max(0, len(self.touched) + 1 - len(self.books.in_flight))]
@@ -33,10 +34,10 @@ class Transfers:
             self.blocks.pop(ended, None)
         self.touched.append(touched)
 
-    def _has_no_race(self, name: str, step: Scheduled, touched: set[BlockId]) -> Iterator[Violation]:
+    def _has_no_race(self, name: str, step: Scheduled, touched: Touched) -> Iterator[Violation]:
         """No load targets a block that a step in flight touches, or that the worker is told to zero."""
         blocks = self.blocks["load", name]
-        if raced := blocks & touched.union(*self.touched):
+        if raced := blocks & blocks_in(touched, *self.touched):
             message = f"a load for request {name} writes block {min(raced)}, which a step in flight still uses"
             yield Violation("kv-lifetime", "load-race", message)
         if raced := blocks.intersection(step.zeroed):

@@ -12,18 +12,21 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from typing import Any, TypeVar
 
-from kvspec.engines.messages import Died, Restart
+from kvspec.engines.messages import LOG, Clone, Died, Restart
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.player import crash_of
 
-_PARENT_GONE = 111
+_PARENT_GONE, _CLONE_WANTED = 111, 112
 
 Result = TypeVar("Result")
 
 
 def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
+    # A collection would otherwise walk the whole engine in every fork, and so copy its memory.
+    gc.freeze()
     while True:
         if (child := os.fork()) == 0:
             try:
@@ -35,6 +38,22 @@ def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
         if status == _PARENT_GONE:
             return
         parent.send(Died(status))
+        if status == _CLONE_WANTED:
+            parent = _clone(parent)
+
+
+def _clone(parent: Connection) -> Connection:
+    """Returns twice: here with the same connection, and in a second worker with that worker's own."""
+    folder, other = parent.recv(), Connection(recv_handle(parent))
+    if os.fork():
+        other.close()
+        return parent
+    parent.close()
+    os.chdir(folder)
+    with open(LOG, "ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    return other
 
 
 def warming_up(job: Callable[[], Result]) -> Result:
@@ -55,18 +74,23 @@ def warming_up(job: Callable[[], Result]) -> Result:
     for name in (name for name in modules if name not in sys.modules):
         with suppress(Exception):
             import_module(name)
-    # A collection would otherwise walk the whole engine in every fork, and so copy its memory.
     gc.freeze()
     return result
 
 
+def collect_rarely() -> None:
+    """A trace is many small objects without cycles, and Python's default would walk them again and again."""
+    gc.set_threshold(50_000)
+
+
 def _serve(parent: Connection, answer: Callable[[Any], object]) -> int:
+    collect_rarely()
     try:
-        while not isinstance(message := parent.recv(), Restart):
+        while not isinstance(message := parent.recv(), Restart | Clone):
             try:
                 parent.send(answer(message))
             except KvspecError as error:
                 parent.send(error)
     except (EOFError, ConnectionError):
         return _PARENT_GONE
-    return 0
+    return _CLONE_WANTED if isinstance(message, Clone) else 0

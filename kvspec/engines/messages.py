@@ -7,6 +7,9 @@ from kvspec.spec.buckets.config import Strategy
 from kvspec.spec.features import Features
 from kvspec.spec.sizes import Sizes
 
+LOG = "log"
+"""The file in its folder that takes what a worker prints."""
+
 
 @dataclass
 class Setup:
@@ -30,6 +33,11 @@ class Ready:
 @dataclass
 class Restart:
     """Asks for a fresh process. A worker that answers a scenario with it has not run that scenario."""
+
+
+@dataclass
+class Clone:
+    """Asks for a second worker, which costs no import. Its folder and its connection follow."""
 
 
 class Spent(BaseException):

@@ -4,14 +4,16 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from multiprocessing import Pipe
+from multiprocessing.reduction import send_handle
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, Self
 
 import kvspec
-from kvspec.engines.messages import Ready, Restart, Setup
+from kvspec.engines.messages import LOG, Clone, Ready, Restart, Setup
 from kvspec.engines.watchdog import BLOCKED_SECONDS
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.trace import Crashed
@@ -34,7 +36,7 @@ class WorkerProcess:
 
     def __init__(self, launch: Launch, module: str, setup: Setup) -> None:
         self.folder = TemporaryDirectory(prefix="kvspec-")
-        self.log = Path(self.folder.name, "log")
+        self.log = Path(self.folder.name, LOG)
         self.connection, theirs = Pipe()
         paths = os.pathsep.join(map(str, [self._site(launch), *launch.paths]))
         with theirs, self.log.open("ab") as log:
@@ -65,6 +67,19 @@ class WorkerProcess:
         self._send(Restart())
         self._receive()
         self.log.write_bytes(b"")
+
+    def clone(self) -> Self:
+        """Another worker of the same engine. It ends with this one, or when nothing refers to it."""
+        other = copy(self)
+        other.log = Path(mkdtemp(dir=self.folder.name), LOG)
+        other.log.touch()
+        other.connection, theirs = Pipe()
+        with theirs:
+            self._send(Clone())
+            self._receive()
+            self._send(other.log.parent)
+            send_handle(self.connection, theirs.fileno(), self.process.pid)
+        return other
 
     def close(self) -> None:
         # A worker that is between scenarios leaves by itself, which lets it reap its fork.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from kvspec.contract.access import blocks_in
 from kvspec.contract.judge import Judge
 from kvspec.reference.engine import ReferenceInstance
 from kvspec.reference.pool import NULL_BLOCK
@@ -123,8 +124,8 @@ class Canonical:
             ],
             self._blocks(blocks for _, blocks in scheduler.in_flight),
             [
-                sorted(self.rename[block] for block in blocks)
-                for blocks in monitor.touched[::-1][: len(books.in_flight)]
+                sorted(self.rename[block] for block in blocks_in(touched))
+                for touched in monitor.touched[::-1][: len(books.in_flight)]
             ],
             [[self.number.get(name, -1) for name in sorted(names)] for names in books.spoilage.requests],
         )

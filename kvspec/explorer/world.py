@@ -45,7 +45,8 @@ class World:
             if block not in pool.keys:
                 memory.shadow.wipe(block)
                 memory.clean.discard(block)
-        memory.writers, memory.touched = {}, set()
+        memory.writers, memory.touched = {}, []
+        memory.shadow.trusted, memory.shadow.readers = {}, {}
         for account in self.judge.books.pending.values():
             held = {block for blocks in account.held for block in blocks}
             tables = account.tables if account.running else []

@@ -10,7 +10,7 @@ from kvspec.spec.layout import GroupLayout, Layout
 
 
 def real_blocks(table: list[BlockId]) -> tuple[BlockId, ...]:
-    return tuple(block for block in table if block != NULL_BLOCK)
+    return tuple(filter(NULL_BLOCK.__ne__, table))
 
 
 class Allocator:

@@ -36,6 +36,9 @@ class InProcess:
     def restart(self) -> None:
         pass
 
+    def clone(self) -> "InProcess":
+        return self
+
 
 @dataclass(frozen=True)
 class Target:
@@ -57,6 +60,9 @@ class Target:
 
     def restart(self) -> None:
         self.backend.restart()
+
+    def clone(self) -> "Target":
+        return replace(self, backend=self.backend.clone())
 
 
 def reference_target(name: str) -> Target:

@@ -143,7 +143,8 @@ class _Blocks:
     held: dict[str, BlocksByGroup]
 
     def after(self, step: Scheduled) -> View:
-        self.held = {name: held for name, held in (self.held | step.held).items() if any(held)}
+        changed = {name: step.holding(name, self.held.get(name, ())) for name in step.held}
+        self.held = {name: held for name, held in (self.held | changed).items() if any(held)}
         numbers: dict[BlockId, int] = dict.fromkeys(self.layout.reserved, 0)
 
         def renamed(tables: BlocksByGroup) -> list[list[int]]:

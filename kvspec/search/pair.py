@@ -39,6 +39,9 @@ class Pair:
         for target in self.targets:
             target.restart()
 
+    def clone(self) -> "Pair":
+        return replace(self, targets=(self.targets[0].clone(), self.targets[1].clone()))
+
     def examine(self, scenario: Scenario) -> Result:
         outcomes = [target.backend.run(scenario) for target in self.targets]
         for name, outcome in zip(self.names, outcomes, strict=True):

@@ -51,6 +51,8 @@ class Subject(Protocol):
 
     def restart(self) -> None: ...
 
+    def clone(self) -> "Subject": ...
+
 
 def examine(backend: Backend, scenario: Scenario) -> Result:
     return judge_run(scenario, backend.run(scenario))

@@ -45,3 +45,6 @@ class Backend(Protocol):
 
     def restart(self) -> None:
         """Forgets whatever earlier scenarios left in the process."""
+
+    def clone(self) -> "Backend":
+        """One that can run beside this one."""

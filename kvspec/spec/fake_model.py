@@ -1,10 +1,11 @@
 """The fake model and its drafter. Each token depends on the prefix before it, and on nothing else."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 from zlib import crc32
 
-from kvspec.spec.arithmetic import Position, Tokens
+from kvspec.spec.arithmetic import Position, Tokens, blocks_for
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import REPLY, SAMPLED_VOCABULARY, Add, Prompt
 
@@ -14,12 +15,20 @@ PLACEHOLDER = -1
 MEDIA = 990
 """Stands for any position of any media item."""
 
-_PROMPT_TOKENS = range(10, 990)
+_PROMPT_TOKENS = tuple(range(10, 990))
+_PAGE: Tokens = 1024
 _MULTIPLIER, _MODULUS = 0x5851F42D4C957F2D, 2**61 - 1
 
 
 def next_mark(mark: int, value: int) -> int:
     return (mark + value + 1) * _MULTIPLIER % _MODULUS
+
+
+def _marks_after(mark: int, tokens: tuple[int, ...]) -> list[int]:
+    return [*accumulate(tokens, next_mark, initial=mark)][1:]
+
+
+_remembered_marks_after = lru_cache(maxsize=256)(_marks_after)
 
 
 class Text:
@@ -34,9 +43,12 @@ class Text:
         return len(self.tokens)
 
     def extend(self, tokens: Iterable[int]) -> None:
-        added = list(tokens)
+        added = tuple(tokens)
         self.tokens += added
-        self.marks[-1:] = accumulate(added, next_mark, initial=self.marks[-1])
+        # Long prompts with a common prefix then share the work and the memory.
+        marks_after = _remembered_marks_after if len(added) > _PAGE else _marks_after
+        for first in range(0, len(added), _PAGE):
+            self.marks += marks_after(self.marks[-1], added[first : first + _PAGE])
 
     def truncate(self, length: Tokens) -> None:
         del self.tokens[length:], self.marks[length + 1 :]
@@ -60,10 +72,25 @@ def text_of(prompt: Prompt) -> Text:
         if segment == REPLY:
             text.continue_to(len(text) + length)
         else:
-            seed = crc32(ascii(segment).encode())
-            marks = accumulate(range(length - 1), next_mark, initial=next_mark(0, seed))
-            text.extend(_PROMPT_TOKENS[mark % len(_PROMPT_TOKENS)] for mark in marks)
+            text.extend(_run(segment, length))
     return text
+
+
+def tokens_of(prompt: Prompt) -> list[int]:
+    """The tokens of `text_of`. Only a reply needs the fingerprints before it."""
+    if any(segment == REPLY for segment, _ in prompt):
+        return text_of(prompt).tokens
+    return [token for name, length in prompt for token in _run(name, length)]
+
+
+def _run(segment: str, length: Tokens) -> tuple[int, ...]:
+    return _segment(segment, blocks_for(length, 256) * 256)[:length]
+
+
+@lru_cache(maxsize=32)
+def _segment(name: str, length: Tokens) -> tuple[int, ...]:
+    marks = accumulate(range(length - 1), next_mark, initial=next_mark(0, crc32(ascii(name).encode())))
+    return tuple(_PROMPT_TOKENS[mark % len(_PROMPT_TOKENS)] for mark in marks)
 
 
 class Sequence:

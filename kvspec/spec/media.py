@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kvspec.spec.arithmetic import Position, Tokens
-from kvspec.spec.fake_model import MEDIA, text_of
+from kvspec.spec.fake_model import MEDIA, tokens_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Add
 
@@ -39,7 +39,7 @@ def items_of(request: Add, layout: Layout) -> list[Item]:
 
 def prompt_tokens(request: Add, layout: Layout) -> list[int]:
     """As the scheduler gets them: all items look alike."""
-    tokens = text_of(request.prompt).tokens
+    tokens = tokens_of(request.prompt)
     for item in items_of(request, layout) if layout.encoder and not layout.encoder.cross else ():
         tokens[item.start : item.end] = [MEDIA] * item.length
     return tokens

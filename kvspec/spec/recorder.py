@@ -7,7 +7,7 @@ from typing import Any
 from kvspec.spec.arithmetic import Blocks, Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.fake_model import text_of
+from kvspec.spec.fake_model import tokens_of
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import BlocksByGroup, Output, Scheduled, Settled, Trace, WasReset, Work, changed_holdings
@@ -62,7 +62,7 @@ class Recorder:
             raise Unsupported(
                 f"this engine is not driven with {'streaming input' if request.streaming else 'grammars'}"
             )
-        tokens = text_of(request.prompt).tokens
+        tokens = tokens_of(request.prompt)
         return tokens, min(request.max_tokens, self.layout.max_model_len - len(tokens))
 
     def queued(self, names: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from kvspec.spec.config import MAX_LENGTH, Config
 from kvspec.spec.errors import require_range
 
 MAX_EVENTS = 10_000
-MAX_TOKENS: Tokens = 2**21
+MAX_TOKENS: Tokens = 2**26
 MAX_STEPS = 100_000
 MAX_DELAY = 64
 SAMPLED_VOCABULARY = 7

@@ -144,6 +144,19 @@ class Scheduled:
     """The encoder outputs that the worker forgets, by key, before it encodes."""
     encoded: list[tuple[str, int]] = field(default_factory=list)
     """Each a request, and the index of one of its items."""
+    kept: dict[str, tuple[Blocks, ...]] = field(default_factory=dict)
+    """For a request named here, `held` leaves out this many leading blocks of each group, which are as before."""
+
+    def holding(self, request: str, before: BlocksByGroup) -> BlocksByGroup:
+        """All that a request in `held` holds now."""
+        if request not in self.kept:
+            return self.held[request]
+        parts = zip(before, self.kept[request], self.held[request], strict=True)
+        return tuple(blocks[:kept] + rest for blocks, kept, rest in parts)
+
+
+def has_only_grown(before: tuple[BlockId, ...], now: tuple[BlockId, ...]) -> bool:
+    return now[: len(before)] == before
 
 
 def changed_holdings(before: dict[str, BlocksByGroup], now: dict[str, BlocksByGroup]) -> dict[str, BlocksByGroup]:

@@ -1,10 +1,10 @@
 """vLLM as an Engine: its own argument parser, validators and engine core, unmodified."""
 
 import inspect
+import pickle
 import runpy
 from argparse import ArgumentParser
 from contextlib import redirect_stderr
-from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
 from io import StringIO
@@ -73,7 +73,7 @@ class Adapter:
 
     def settings_of(self, config: Config) -> Any:
         flags = command_line(config, self.engine, self.offered)
-        return deepcopy(_settings(self.parser, tuple(flags), config.block_size))
+        return pickle.loads(_settings(self.parser, tuple(flags), config.block_size))
 
     def answer(self, question: Parse | Derive) -> Parsed | Derived | NotDerived:
         # These import vLLM's server, which a search has no need of.
@@ -107,8 +107,8 @@ class Adapter:
 
 
 @lru_cache(maxsize=1)
-def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> object:
-    """Deriving these is a third of a scenario's cost, and shrinking tries many scenarios on one config."""
+def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> bytes:
+    """Pickled, as vLLM sends them to its engine core. Deriving them is dear, and a config gets several scenarios."""
     try:
         with redirect_stderr(StringIO()) as complaint:
             arguments = parser.parse_args(list(flags))
@@ -116,7 +116,7 @@ def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -
         raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
     # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
     arguments.block_size = block_size
-    return hooks.engine_config(arguments)
+    return pickle.dumps(hooks.engine_config(arguments))
 
 
 def _require_class(option: str, name: str) -> None:

@@ -62,8 +62,12 @@ def _parameters(cls: Any) -> Any:
 
 def _construct(cls: Any, **known: object) -> Any:
     """Passes what this release takes, and None for what it requires beyond that."""
-    taken = (name for name, each in _parameters(cls).items() if name in known or each.default is each.empty)
-    return cls(**{name: known.get(name) for name in taken})
+    return cls(**{name: known.get(name) for name in _taken(cls, *known)})
+
+
+@cache
+def _taken(cls: Any, *known: str) -> list[str]:
+    return [name for name, each in _parameters(cls).items() if name in known or each.default is each.empty]
 
 
 # Start-up

@@ -6,17 +6,17 @@ from typing import Any
 from kvspec.engines.names import EngineName
 from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
 from kvspec.engines.vllm.executor import Executor, Tokens
+from kvspec.engines.vllm.holdings import Holdings, Tables
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
 from kvspec.engines.vllm.surroundings import Surroundings
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.fake_model import text_of
+from kvspec.spec.fake_model import tokens_of
 from kvspec.spec.media import prompt_tokens
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import (
     Audit,
-    BlocksByGroup,
     Ending,
     Output,
     Scheduled,
@@ -24,7 +24,6 @@ from kvspec.spec.trace import (
     Trace,
     Traffic,
     WasReset,
-    changed_holdings,
 )
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
@@ -38,7 +37,7 @@ class VllmInstance:
         self.layout = layout_of(self.core, config, engine)
         self.runner, self.outside, self.compiler = Runner(self.layout), Surroundings(self.layout), grammars.Compiler()
         self.traffic = Traffic()
-        self.held: dict[str, BlocksByGroup] = {}
+        self.holdings = Holdings(self.layout.reserved[0])
         self.running: set[str] = set()
         self.reset_victims: set[str] = set()
         self.unseen_victims: set[str] = set()
@@ -65,7 +64,7 @@ class VllmInstance:
             hooks.add_request(self.core, request, tokens, time)
 
     def add_input(self, turn: Input, time: int) -> None:
-        front_end.add_input(self.core, self.runner.scripts[turn.request], turn, text_of(turn.prompt).tokens, time)
+        front_end.add_input(self.core, self.runner.scripts[turn.request], turn, tokens_of(turn.prompt), time)
 
     def end_input(self, request: str, time: int) -> None:
         front_end.end_input(self.core, self.runner.scripts[request], time)
@@ -102,7 +101,8 @@ class VllmInstance:
             self._catch_up(is_idle=len(self.trace) == records)
 
     def audit(self) -> Audit:
-        return Audit(self._holdings(), [block.block_id for block in hooks.free_blocks(hooks.block_pool(self.core))])
+        free = hooks.free_blocks(hooks.block_pool(self.core))
+        return Audit(self.holdings.whole(self._tables()), [block.block_id for block in free])
 
     def _executor(self, config: Config, settings: Any) -> Executor:
         executor: Executor = hooks.executor_class(Executor)(config, settings, self._execute)
@@ -122,14 +122,15 @@ class VllmInstance:
         self.outside.take_orders(step)
         self.traffic = self.outside.step()
         self.compiler.finish(self.traffic.compiled)
-        before, self.held = self.held, self._holdings()
+        held, kept = self.holdings.changes(self._tables())
         announced = set(getattr(step, "preempted_req_ids", None) or ())
         retained = {block.block_id for block in hooks.retained_blocks(self.core)}
         self.trace.append(
             Scheduled(
                 work=[work for work, _ in results],
                 free=hooks.free_count(hooks.block_pool(self.core)),
-                held=changed_holdings(before, self.held),
+                held=held,
+                kept=kept,
                 preempted=sorted(self._stopped() | self.unseen_victims | (announced - self.reset_victims)),
                 refused=self.refused.copy(),
                 released=hooks.released_requests(step),
@@ -162,16 +163,8 @@ class VllmInstance:
         self.running = {name for name in runs if runs[name]}
         return stopped
 
-    def _holdings(self) -> dict[str, BlocksByGroup]:
-        null = self.layout.reserved[0]
-        tables = [hooks.request_blocks(manager) for manager in hooks.group_managers(self.core)]
-        names = dict.fromkeys(name for table in tables for name, blocks in table.items() if blocks)
-        return {
-            name: tuple(
-                tuple([block.block_id for block in table.get(name, ()) if block.block_id != null]) for table in tables
-            )
-            for name in names
-        }
+    def _tables(self) -> Tables:
+        return [hooks.request_blocks(manager) for manager in hooks.group_managers(self.core)]
 
 
 def _ending(output: Any) -> Ending | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from kvspec.engines.vllm import hooks
 from kvspec.engines.vllm.hooks import RequestUpdate
-from kvspec.spec.fake_model import MEDIA, Sequence, text_of
+from kvspec.spec.fake_model import MEDIA, Sequence, tokens_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.media import Item, items_of
 from kvspec.spec.scenario import Add
@@ -63,5 +63,5 @@ class Runner:
         """A model sees an item's content where the scheduler sees placeholders."""
         if MEDIA not in tokens:
             return tokens
-        content = text_of(self.scripts[name].prompt).tokens
+        content = tokens_of(self.scripts[name].prompt)
         return [content[position] if token == MEDIA else token for position, token in enumerate(tokens)]

@@ -17,7 +17,7 @@ def batches(limits: Limits, trace: Trace) -> Iterator[tuple[Phase, Shape]]:
             prompt_lengths[record.request.request] = record.request.prompt_length
         if not isinstance(record, Scheduled):
             continue
-        held |= record.held
+        held |= {name: record.holding(name, held.get(name, ())) for name in record.held}
         decodes, fresh = [], []
         for work in record.work:
             if work.count == 1 and work.start >= prompt_lengths[work.request]:
