@@ -13,7 +13,7 @@ from time import monotonic
 from kvspec.report.text import title
 from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.buckets.targets import BucketTarget, open_buckets
-from kvspec.search.campaign import Plan
+from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
 from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.kinds import AnyFinding

@@ -57,7 +57,9 @@ def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, fl
         nonlocal judged
         for finding in summary.findings[judged:]:
             if bug := next((bug for bug in fixed if bug not in caught and bug.is_caught_by(finding, fixed[bug])), None):
-                caught[bug] = summary.seconds
+                # While one job shrinks, others search on. Commits without jobs have no leads.
+                leads = getattr(summary, "leads", ())
+                caught[bug] = next((lead.seconds for lead in leads if lead.finding is finding), summary.seconds)
         judged = len(summary.findings)
 
     # Failures are triaged key by key, so leaving the other keys unshrunk only saves time that is not counted.

@@ -9,7 +9,8 @@ from pathlib import Path
 from kvspec.reference.engine import Reference
 from kvspec.search.backends import InProcess, Target
 from kvspec.search.buckets.campaign import search_buckets
-from kvspec.search.campaign import Plan, search
+from kvspec.search.campaign import search
+from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
 from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import Config

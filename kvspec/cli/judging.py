@@ -5,7 +5,8 @@ from pathlib import Path
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
-from kvspec.cli.searching import Search, SearchOptions
+from kvspec.cli.planning import SearchOptions
+from kvspec.cli.searching import Search
 from kvspec.engines.store import Progress
 from kvspec.files.scenarios import load_any_scenario
 from kvspec.files.settings import load_settings

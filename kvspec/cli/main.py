@@ -10,11 +10,27 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.cli.options import (
+    Baseline,
+    Cluster,
+    Corpus,
+    Engine,
+    Features,
+    Jobs,
+    JobSummary,
+    Json,
+    Junit,
+    Out,
+    ScenarioFile,
+    Scenarios,
+    Seed,
+    Shard,
+    Time,
+    UpdateBaseline,
+)
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.difference import KINDS
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import FEATURES
 
 app = typer.Typer(
     help="Check an LLM engine's scheduler against an executable specification, on a CPU.",
@@ -26,31 +42,6 @@ app = typer.Typer(
 )
 engines = typer.Typer(rich_markup_mode=None)
 app.add_typer(engines, name="engines")
-
-Engine = Annotated[
-    str | None,
-    typer.Argument(
-        help="reference (the default), or vllm, vllm-ascend, vllm-gaudi, sglang or transformers, [@VERSION]; then "
-        ",scheduler= ,connector= ,path= ,python= ,adapter= ,settings= ,vllm="
-    ),
-]
-ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]
-Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save scenarios here, not in kvspec-findings.")]
-JobSummary = Annotated[Path | None, typer.Option(metavar="FILE", help="Append a job summary in Markdown.")]
-Time = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 60 by default.")]
-Scenarios = Annotated[int | None, typer.Option(min=1, metavar="N", help="Run N scenarios instead.")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Random by default.")]
-Features = Annotated[
-    str | None,
-    typer.Option(
-        metavar="A,B", help=f"Only these of {', '.join(FEATURES)}. For buckets: {', '.join(BUCKET_FEATURES)}."
-    ),
-]
-Corpus = Annotated[Path | None, typer.Option(metavar="DIR", help="Replay the scenarios in DIR first.")]
-Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings not in FILE.")]
-UpdateBaseline = Annotated[bool, typer.Option("--update-baseline", help="Write that file.")]
 
 
 @contextmanager
@@ -79,7 +70,13 @@ def check(
     corpus: Corpus = None,
     baseline: Baseline = None,
     update_baseline: UpdateBaseline = False,
+    jobs: Jobs = None,
+    shard: Shard = None,
+    cluster: Cluster = None,
     against: Annotated[str | None, typer.Option(metavar="ENGINE", help="Fail only where this base holds.")] = None,
+    coverage: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="List the engine's lines that never ran.")
+    ] = None,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -88,10 +85,12 @@ def check(
     """Search for scenarios in which an engine breaks the contract."""
     from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
-    from kvspec.cli.searching import SearchOptions
+    from kvspec.cli.planning import SearchOptions
 
     with _errors_as_messages():
-        options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
+        options = SearchOptions(
+            time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage
+        )
         raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary)))
 
 
@@ -113,6 +112,9 @@ def diff(
     corpus: Corpus = None,
     baseline: Baseline = None,
     update_baseline: UpdateBaseline = False,
+    jobs: Jobs = None,
+    shard: Shard = None,
+    cluster: Cluster = None,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -121,12 +123,30 @@ def diff(
     """Search for scenarios in which two engines behave differently."""
     from kvspec.cli import diffing
     from kvspec.cli.outputs import Outputs
-    from kvspec.cli.searching import SearchOptions
+    from kvspec.cli.planning import SearchOptions
 
     with _errors_as_messages():
-        options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline)
+        options = SearchOptions(
+            time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster
+        )
         question = diffing.Question(first, second, ignore, outcomes)
         raise typer.Exit(diffing.diff(question, options, replay, Outputs(json, junit, out, summary)))
+
+
+@app.command()
+def merge(
+    reports: Annotated[list[Path], typer.Argument(help="The --json reports of a search's shards.")],
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+    summary: JobSummary = None,
+) -> None:
+    """Make one verdict and one report of a search that ran in shards."""
+    from kvspec.cli import merging
+    from kvspec.cli.outputs import Outputs
+
+    with _errors_as_messages():
+        raise typer.Exit(merging.merge(reports, Outputs(json, junit, out, summary)))
 
 
 @app.command()

@@ -1,46 +1,42 @@
-"""What `check` and `diff` share: the options of a search, and running one against a baseline."""
+"""What `check` and `diff` share: running a search against a baseline, and keeping what it leaves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from random import randrange
 
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
+from kvspec.cli.planning import SearchOptions, planned
+from kvspec.engines.messages import Reached
 from kvspec.engines.store import Progress
 from kvspec.files.baselines import baseline_text, load_baseline
-from kvspec.files.scenarios import load_corpus
-from kvspec.files.settings import Settings
-from kvspec.search import campaign, known
+from kvspec.files.scenarios import keep_in_corpus
+from kvspec.files.settings import Settings, with_paths
+from kvspec.search import campaign, cluster, known
+from kvspec.search.backends import lines_of
 from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.buckets.targets import BucketSubject
+from kvspec.search.crews import Stopped
+from kvspec.search.guide import MOST_KEPT
+from kvspec.search.lines import coverage_of, coverage_text, note_coverage
+from kvspec.search.merging import shard_of
+from kvspec.search.pair import Pair
 from kvspec.search.subjects import AnySubject
 from kvspec.search.summary import Summary
-from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.search.verdict import Subject
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import FEATURES, parse_features
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    """As on the command line. What is None comes from the settings."""
-
-    seconds: float | None
-    scenarios: int | None
-    seed: int | None
-    features: str | None
-    corpus: Path | None
-    baseline: Path | None
-    update_baseline: bool
 
 
 class Search:
     """Reads every file and checks every path at once, before an engine takes its time to start."""
 
     def __init__(self, options: SearchOptions, settings: Settings, outputs: Outputs, buckets: bool) -> None:
-        self.plan = _plan(options, settings, buckets)
+        self.options, self.folder = options, options.corpus or (Path(settings.corpus) if settings.corpus else None)
+        self.plan = planned(options, settings, buckets, self.folder)
         self.outputs = session.with_folder(outputs, settings)
         path = options.baseline or (Path(settings.baseline) if settings.baseline else None)
         if options.update_baseline and path is None:
@@ -48,8 +44,12 @@ class Search:
         self.baseline = load_baseline(path) if path and (path.exists() or not options.update_baseline) else []
         self.to_update = path if options.update_baseline else None
         self.outputs.require_writable(*filter(None, [path]))
-        if self.to_update:
-            replace(self.outputs, more={self.to_update: ""}).require_writable()
+        replace(
+            self.outputs, more=dict.fromkeys(filter(None, [self.to_update, options.coverage]), "")
+        ).require_writable()
+        if options.cluster:
+            with cluster.connected(options.cluster):
+                pass
 
     def run(
         self,
@@ -74,7 +74,7 @@ class Search:
             if isinstance(subject, BucketSubject):
                 search_buckets(subject, self.plan, summary, interrupts.stopped, on_change)
             else:
-                campaign.search(subject, self.plan, summary, interrupts.stopped, on_change)
+                self._search(subject, summary, interrupts.stopped, on_change)
         finally:
             # A search that is cut short must not fail on what is known either.
             if self.to_update:
@@ -82,24 +82,31 @@ class Search:
                 self.outputs.more[self.to_update] = baseline_text(entries + foreign)
             known.excuse_by_baseline(entries, summary)
             excuse()
+            if self.options.shard:
+                summary.details["shard"] = shard_of(self.plan, summary).model_dump(mode="json")
 
+    def _search(self, subject: Subject, summary: Summary, stopped: Stopped, on_change: Callable[[str], None]) -> None:
+        files = lines_of(subject).files if self.options.coverage else {}
+        with ExitStack() as stack:
+            crew = None
+            if self.options.cluster:
+                client = stack.enter_context(cluster.connected(self.options.cluster))
+                crew = stack.enter_context(cluster.cluster_crew(client, self._opener(subject, summary)))
+            kept = campaign.search(subject, self.plan, summary, stopped, on_change, crew)
+        if self.options.coverage:
+            coverage = coverage_of(Reached(files, {module: summary.lines.get(module, set()) for module in files}))
+            note_coverage(summary, coverage)
+            self.outputs.more[self.options.coverage] = coverage_text(coverage)
+        # A count must give the same scenarios next time, so it leaves the corpus as it is.
+        if self.folder and not self.plan.scenarios:
+            try:
+                keep_in_corpus(self.folder, kept, MOST_KEPT)
+            except OSError as error:
+                summary.remarks.append(f"nothing is added to the corpus {self.folder}: {error.strerror}")
 
-def _plan(options: SearchOptions, settings: Settings, buckets: bool) -> campaign.Plan:
-    seconds, scenarios = options.seconds, options.scenarios
-    if seconds is None and scenarios is None:
-        seconds, scenarios = settings.time, settings.scenarios
-    elif seconds is not None and scenarios is not None:
-        raise KvspecError("give --time or --scenarios, not both")
-    elif seconds is not None:
-        session.require_seconds("--time", seconds)
-    offered = BUCKET_FEATURES if buckets else FEATURES
-    names = settings.features_among(offered) if options.features is None else options.features.split(",")
-    corpus = options.corpus or settings.corpus
-    return campaign.Plan(
-        seed=next(each for each in (options.seed, settings.seed, randrange(10**6)) if each is not None),
-        seconds=seconds or campaign.DEFAULT_SECONDS,
-        scenarios=scenarios,
-        features=None if names is None else parse_features(names, offered),
-        offered=offered,
-        corpus=load_corpus(Path(corpus)) if corpus else {},
-    )
+    def _opener(self, subject: Subject, summary: Summary) -> cluster.Opener:
+        names, compare = (summary.engine, *summary.comparison[:1]), None
+        if isinstance(subject, Pair):
+            compare = partial(Pair, names=subject.names, ignored=subject.ignored, outcomes_only=subject.outcomes_only)
+        anywhere = tuple(with_paths(name, lambda path: str(Path(path).expanduser().absolute())) for name in names)
+        return partial(cluster.reopened, anywhere, summary.description, self.plan.wanted, compare)

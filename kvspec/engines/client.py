@@ -1,9 +1,9 @@
 """A real engine's scheduler as a Backend."""
 
-from typing import Any
+from typing import Any, Self
 
 from kvspec.engines.inquiries import Derive, Parse
-from kvspec.engines.messages import Died, Restart, Setup
+from kvspec.engines.messages import Died, Reached, Restart, Setup
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
 from kvspec.spec.errors import KvspecError
@@ -20,10 +20,14 @@ class Worker(WorkerProcess):
     def __init__(self, launch: Launch, engine: EngineName, features: Features) -> None:
         super().__init__(launch, "kvspec.engines.worker", Setup(launch.adapter_module, engine, features))
         self.scenarios = 0
+        self.lines: Reached | None = None
+        """Not None once they are being noted."""
 
     def run(self, scenario: Scenario) -> Outcome:
         if self.scenarios >= SCENARIOS_PER_PROCESS:
             self.restart()
+        if self.lines and not self.scenarios:
+            self.ask(Reached())
         self.scenarios += 1
         self._send(scenario)
         layout = reply = self._receive()
@@ -35,17 +39,34 @@ class Worker(WorkerProcess):
         if not isinstance(reply, Died):
             outcome: Outcome = reply
             return outcome
+        self.scenarios = 0
         crash = crash_of_process(reply.status)
         if not isinstance(layout, Layout):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
 
-    def ask(self, question: Parse | Derive) -> Any:
+    def ask(self, question: Parse | Derive | Reached) -> Any:
         self._send(question)
         if isinstance(reply := self._receive(), Died):
             raise KvspecError(f"{crash_of_process(reply.status).detail}: {self._last_words()}")
         return reply
 
+    def reached(self) -> Reached:
+        """The lines that have run since the first call."""
+        if self.lines is None:
+            self.offer_package("coverage")
+        news: Reached = self.ask(Reached())
+        for module, lines in self.lines.lines.items() if self.lines else ():
+            news.lines[module] |= lines
+        self.lines = news
+        return news
+
+    def clone(self) -> Self:
+        self.restart()
+        return super().clone()
+
     def restart(self) -> None:
+        if self.lines and self.scenarios:
+            self.reached()
         super().restart()
         self.scenarios = 0

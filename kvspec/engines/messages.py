@@ -1,6 +1,6 @@
 """What kvspec and a worker say to each other, besides scenarios, layouts and outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kvspec.engines.names import EngineName
 from kvspec.spec.buckets.config import Strategy
@@ -38,6 +38,14 @@ class Restart:
 @dataclass
 class Clone:
     """Asks for a second worker, which costs no import. Its folder and its connection follow."""
+
+
+@dataclass
+class Reached:
+    """Asks for the lines of the engine that have run, and starts noting them. The answer has them, by module."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, set[int]] = field(default_factory=dict)
 
 
 class Spent(BaseException):

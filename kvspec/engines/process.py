@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
 from pathlib import Path
@@ -80,6 +81,11 @@ class WorkerProcess:
             self._send(other.log.parent)
             send_handle(self.connection, theirs.fileno(), self.process.pid)
         return other
+
+    def offer_package(self, name: str) -> None:
+        """Lets the worker import one of kvspec's own dependencies."""
+        with suppress(FileExistsError):
+            Path(self.folder.name, "site", name).symlink_to(import_module(name).__path__[0])
 
     def close(self) -> None:
         # A worker that is between scenarios leaves by itself, which lets it reap its fork.

@@ -18,6 +18,7 @@ class Adapter(Seam):
         self.description = getattr(self.engine, "description", f"{engine.name} {self.version}")
         self.sizes = getattr(self.engine, "sizes", {})
         self.is_single_use = getattr(self.engine, "is_single_use", False)
+        self.covered_modules = getattr(self.engine, "covered_modules", ())
         self.has_started = False
         self.own_module = entry.module
 

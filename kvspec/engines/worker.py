@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
@@ -12,8 +12,9 @@ from typing import Any, Protocol
 from kvspec.engines import stubs
 from kvspec.engines.controls import why_lacking
 from kvspec.engines.forks import serve_in_forks, warming_up
-from kvspec.engines.messages import Ready, Restart, Setup, Spent
+from kvspec.engines.messages import Reached, Ready, Restart, Setup, Spent
 from kvspec.engines.plugins import Plugin
+from kvspec.engines.tracing import Tracer
 from kvspec.engines.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.spec.config import Config
 from kvspec.spec.engine import Engine
@@ -104,7 +105,11 @@ def main(parent: Connection) -> None:
         return
     parent.send(ready)
 
+    tracer = cache(lambda: Tracer(getattr(adapter, "covered_modules", ())))
+
     def answer(message: Any) -> object:
+        if isinstance(message, Reached):
+            return tracer().reached()
         if not isinstance(message, Scenario):
             return adapter.answer(message)
         try:

@@ -1,7 +1,10 @@
 """Scenario files: JSON with a format version, one knob or event to a line."""
 
 import json
+import os
+from collections.abc import Iterable
 from dataclasses import asdict, fields, is_dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +20,8 @@ from kvspec.spec.scenario import Event, Scenario
 
 FORMAT = 2
 """Format 1 lacks some knobs, fields and events. They are off by default, so it reads as it stands."""
+KEPT = "kept"
+"""The folder in a corpus that searches add to."""
 
 
 class ScenarioFile(BaseModel):
@@ -62,6 +67,17 @@ def load_corpus(folder: Path) -> dict[str, AnyScenario]:
     if not folder.is_dir():
         raise KvspecError(f"{folder}: no such folder")
     return {str(path.relative_to(folder)): load_any_scenario(path) for path in sorted(folder.rglob("*.json"))}
+
+
+def keep_in_corpus(folder: Path, scenarios: Iterable[Scenario], most: int) -> None:
+    """Adds files until there are `most`, and never removes one. Each appears whole, for runs that share the folder."""
+    (kept := folder / KEPT).mkdir(parents=True, exist_ok=True)
+    contents = (scenario_text(scenario).encode() for scenario in scenarios)
+    files = {kept / f"{sha256(content).hexdigest()[:12]}.json": content for content in contents}
+    for path in [path for path in files if not path.exists()][: max(0, most - len([*kept.glob("*.json")]))]:
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(files[path])
+        draft.replace(path)
 
 
 def scenario_text(scenario: AnyScenario) -> str:

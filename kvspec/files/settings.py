@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,6 +16,8 @@ from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import MAX_LENGTH
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, parse_features
+
+MAX_JOBS = 256
 
 _Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
 _Size = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
@@ -70,6 +73,7 @@ class Settings(PluginSettings):
     seed: int | None = None
     time: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     scenarios: int | None = Field(default=None, gt=0)
+    jobs: int | None = Field(default=None, gt=0, le=MAX_JOBS)
     out: str | None = None
     baseline: str | None = None
     corpus: str | None = None
@@ -114,6 +118,12 @@ def _parse(content: bytes) -> Settings:
     return _Project.model_validate(tomllib.loads(content.decode("utf-8-sig"))).tool.kvspec
 
 
+def with_paths(engine: str, change: Callable[[str], str]) -> str:
+    """A bare `python=NAME` is no path: it is looked up on PATH."""
+    option = r"(,\s*(?:path=|adapter=|settings=|python=(?=[^,]*/)))([^,]+)"
+    return re.sub(option, lambda match: match[1] + change(match[2]), engine)
+
+
 def read_settings(path: Path) -> Settings:
     settings = read_file(path, _parse)
     if not settings.model_fields_set:
@@ -136,9 +146,7 @@ def load_settings(start: Path) -> Settings:
         return os.path.join(os.path.relpath(path.parent), os.path.expanduser(value)).removesuffix("/.")
 
     if settings.engine:
-        # A bare `python=NAME` is looked up on PATH instead.
-        option = r"(,\s*(?:path=|adapter=|settings=|python=(?=[^,]*/)))([^,]+)"
-        settings.engine = re.sub(option, lambda match: match[1] + rebased(match[2]), settings.engine)
+        settings.engine = with_paths(settings.engine, rebased)
     for name in ("out", "baseline", "corpus"):
         if value := getattr(settings, name):
             setattr(settings, name, rebased(value))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from kvspec.engines.client import Worker
 from kvspec.engines.controls import CONTROLS, why_lacking
 from kvspec.engines.launching import launch
+from kvspec.engines.messages import Reached
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.store import Progress
@@ -14,7 +15,7 @@ from kvspec.files.settings import PluginSettings, read_settings
 from kvspec.reference.engine import Reference
 from kvspec.reference.profiles import RULE_SETS, profile
 from kvspec.reference.rules import Rules
-from kvspec.search.verdict import Result, examine
+from kvspec.search.verdict import Result, Subject, examine
 from kvspec.spec.engine import Backend, Engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
@@ -102,3 +103,11 @@ def open_engine(text: str, features: Features, progress: Progress = quietly) -> 
         # A class of the user's need not follow the release's rules.
         name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
         yield Target(worker, ready.description, ready.lacking, name, ready.sizes)
+
+
+def lines_of(subject: Subject) -> Reached:
+    """The lines of a real engine that have run since the first call."""
+    backend = subject.backend if isinstance(subject, Target) else None
+    if not isinstance(backend, Worker) or not (reached := backend.reached()).files:
+        raise KvspecError("--coverage needs a real engine whose adapter names its `covered_modules`")
+    return reached

@@ -11,6 +11,8 @@ from kvspec.spec.features import Features
 from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SPARE_POSITIONS, Sizes, allowed, habit
 
+BRISK_OUTPUT = 8
+
 
 class Draft:
     """A scenario in the making. It begins with `add`."""
@@ -20,9 +22,29 @@ class Draft:
         self.requests: list[Add] = []
         self.events: list[Event] = []
         self.is_paused = False
+        self.is_brisk = False
+        """Outputs are short, since most steps of a long one are alike."""
 
     def scenario(self) -> Scenario:
         return Scenario(self.config, tuple(self.events))
+
+    def repeat(self, event: Event) -> None:
+        """Takes an event as it is."""
+        self.events.append(event)
+        if isinstance(event, Add):
+            self.requests.append(event)
+
+    def go_on(self, random: Random, arrivals: int) -> None:
+        pace = random.choice((30, 60, 90))
+        for _ in range(arrivals):
+            self.add(random)
+            if chance(random, pace):
+                self.step(random)
+            for feature, (interject, percent) in INTERJECTIONS.items():
+                if feature in self.features and chance(random, percent):
+                    interject(self, random)
+                    if chance(random, 40):
+                        self.step(random)
 
     def add(self, random: Random) -> None:
         config, spare, long_outputs = self.config, habit(self.sizes, SPARE_POSITIONS), habit(self.sizes, LONG_OUTPUTS)
@@ -35,6 +57,8 @@ class Draft:
             request = replace(request, max_tokens=random.randint(room // 2 + 1, room))
         else:
             request = draw_add(random, config, self.features, self.requests)
+        if self.is_brisk and request.max_tokens > BRISK_OUTPUT:
+            request = replace(request, max_tokens=random.randint(1, BRISK_OUTPUT))
         self.requests.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
         self.events.append(self.requests[-1])
 

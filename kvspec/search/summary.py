@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from kvspec.search.verdict import Examined, Verdict
 from kvspec.spec.baseline import Entry
-from kvspec.spec.finding import is_among
+from kvspec.spec.finding import Lead, is_among
 from kvspec.spec.kinds import AnyFinding
 
 if TYPE_CHECKING:
@@ -41,12 +41,15 @@ class Summary:
     """Findings that do not fail the run, and why."""
     stale: list[Entry] = field(default_factory=list)
     """Entries of the baseline that no longer reproduce."""
+    leads: list[Lead] = field(default_factory=list)
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     steps: int = 0
     seconds: float = 0.0
     """Spent searching, without start-up and shrinking."""
     situations: Counter[str] = field(default_factory=Counter)
     tallies: Counter[str] = field(default_factory=Counter)
+    lines: dict[str, set[int]] = field(default_factory=dict)
+    """Those of the engine that have run, by module, if they are noted."""
     never_reached: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -75,6 +78,15 @@ class Summary:
         self.situations.update(result.situations)
         self.tallies.update(result.tallies)
         self.not_checked += [gap for gap in result.not_checked if gap not in self.not_checked]
+
+    def absorb(self, other: "Summary") -> None:
+        """Adds the counts of another part of the same search."""
+        self.verdicts += other.verdicts
+        self.steps += other.steps
+        self.seconds += other.seconds
+        self.situations += other.situations
+        self.tallies += other.tallies
+        self.not_checked += [gap for gap in other.not_checked if gap not in self.not_checked]
 
     def add_if_new(self, *findings: AnyFinding) -> None:
         self.findings += (finding for finding in findings if not is_among(self.findings, finding))

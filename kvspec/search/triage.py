@@ -16,6 +16,11 @@ class Sightings(Generic[Known]):
         """Keys that were seen, but did not come back in a fresh worker."""
         self.repeats: Counter[tuple[str, frozenset[str]]] = Counter()
 
+    def copy(self) -> "Sightings[Known]":
+        other: Sightings[Known] = Sightings()
+        other.findings, other.unconfirmed, other.repeats = [*self.findings], {*self.unconfirmed}, self.repeats.copy()
+        return other
+
     def doubts(self) -> dict[str, object]:
         keys = ", ".join(sorted(self.unconfirmed))
         return {f"seen but not confirmed in a fresh worker: {keys}": keys}

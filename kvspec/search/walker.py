@@ -6,18 +6,21 @@ from random import Random
 
 from kvspec.search.chance import chance
 from kvspec.search.configs import draw_config
-from kvspec.search.events import INTERJECTIONS, Draft
+from kvspec.search.events import Draft
 from kvspec.search.mixes import draw_features
 from kvspec.search.verdict import Verdict
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Event, Scenario, Step
-from kvspec.spec.sizes import ANY_SIZE, SCENARIOS_PER_CONFIG, Sizes, habit
+from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, Sizes, habit
+
+USUAL_SCENARIOS_PER_CONFIG = 4
+"""Deriving an engine's settings from its flags takes half as long as a scenario."""
 
 
 class Walker:
-    def __init__(self, seed: int, allowed: Features, sizes: Sizes = ANY_SIZE) -> None:
+    def __init__(self, seed: int | str, allowed: Features, sizes: Sizes = ANY_SIZE) -> None:
         self.random, self.allowed, self.sizes = Random(seed), allowed, sizes
         self.failures: Counter[Features] = Counter()
         self.planned: list[tuple[Config, Features]] = []
@@ -33,7 +36,9 @@ class Walker:
         if not self.planned:
             features = self._features()
             config = draw_config(self.random, features, self.sizes)
-            self.planned = [(config, features)] * max(1, habit(self.sizes, SCENARIOS_PER_CONFIG))
+            self.planned = [(config, features)] * (
+                habit(self.sizes, SCENARIOS_PER_CONFIG) or USUAL_SCENARIOS_PER_CONFIG
+            )
         return draw_scenario(self.random, *self.planned.pop(), self.sizes)
 
     def _features(self) -> Features:
@@ -58,14 +63,8 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
 
 
 def draw_scenario(random: Random, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> Scenario:
-    draft, pace = Draft(config, features, sizes), random.choice((30, 60, 90))
-    for _ in range(random.randint(1, 10)):
-        draft.add(random)
-        if chance(random, pace):
-            draft.step(random)
-        for feature, (interject, percent) in INTERJECTIONS.items():
-            if feature in features and chance(random, percent):
-                interject(draft, random)
-                if chance(random, 40):
-                    draft.step(random)
+    draft = Draft(config, features, sizes)
+    # Starting an engine costs as much as thirty steps, so most scenarios get many short requests for it.
+    draft.is_brisk = not habit(sizes, LONG_OUTPUTS) and chance(random, 70)
+    draft.go_on(random, random.randint(5, 14) if draft.is_brisk else random.randint(1, 10))
     return draft.scenario()

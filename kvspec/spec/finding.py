@@ -57,6 +57,20 @@ class Finding:
         return self.features | self.situations
 
 
+@dataclass
+class Lead:
+    """A failure with its needless events and features dropped. It is shrunk unless an earlier one was like it."""
+
+    key: str
+    needs: frozenset[str]
+    place: int
+    """Which stint of the search saw it."""
+    seconds: float = 0.0
+    """How long the search had run by then."""
+    finding: Finding | None = None
+    """Its smallest form, once a fresh worker has confirmed that."""
+
+
 class Identified(Protocol):
     @property
     def key(self) -> str: ...

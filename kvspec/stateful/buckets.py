@@ -13,7 +13,7 @@ from kvspec.search import known
 from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.buckets.configs import SOURCES
 from kvspec.search.buckets.targets import BucketTarget
-from kvspec.search.campaign import Plan
+from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
 from kvspec.stateful.items import CheckTest
 from kvspec.stateful.project import Project

@@ -64,6 +64,10 @@ _SIZES: Sizes = {
 
 class Adapter(Seam):
     sizes = _SIZES
+    covered_modules = (
+        *(f"sglang.srt.managers.{name}" for name in ("scheduler", "schedule_policy", "schedule_batch")),
+        *(f"sglang.srt.mem_cache.{name}" for name in ("radix_cache", "unified_radix_cache", "common")),
+    )
     is_single_use = True
     """SGLang keeps its config and its process group in globals."""
 

@@ -39,6 +39,7 @@ _SIZES: Sizes = {
 
 class Adapter(Seam):
     sizes = _SIZES
+    covered_modules = tuple(f"transformers.generation.continuous_batching.{name}" for name in ("scheduler", "cache"))
 
     def __init__(self, engine: EngineName) -> None:
         self.version = transformers.__version__

@@ -29,6 +29,11 @@ from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
 _HOOK_MODULES = (hooks, front_end, connector, real_connector, media, grammars)
+_COVERED = (
+    *(f"vllm.v1.core.sched.{name}" for name in ("scheduler", "async_scheduler", "request_queue")),
+    *(f"vllm.v1.core.{name}" for name in ("kv_cache_manager", "kv_cache_coordinator", "single_type_kv_cache_manager")),
+    *(f"vllm.v1.core.{name}" for name in ("block_pool", "encoder_cache_manager")),
+)
 
 
 class Adapter:
@@ -39,6 +44,7 @@ class Adapter:
         self.version = vllm.__version__.partition("+")[0]
         self.description = f"vLLM {vllm.__version__}"
         self.sizes: Sizes = {}
+        self.covered_modules = [*_COVERED, *filter(None, [engine.scheduler.rpartition(".")[0]])]
         self.not_checked = [f"whatever needs {', '.join(engine.plugin.stubs)}: stubbed"] if engine.plugin.stubs else []
         engine.plugin.load()
         if engine.adapter:
@@ -106,7 +112,7 @@ class Adapter:
         return file.is_relative_to(Path(__file__).parents[1]) or file == self.engine.adapter
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=256)
 def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> bytes:
     """Pickled, as vLLM sends them to its engine core. Deriving them is dear, and a config gets several scenarios."""
     try:

@@ -7,7 +7,8 @@ from time import monotonic
 
 from kvspec.search.buckets.configs import SOURCES, TRAITS, Draw, draw
 from kvspec.search.buckets.targets import BucketResult, BucketSubject, BucketTarget, Survey, coverage_doubt
-from kvspec.search.campaign import Plan, replay_corpus
+from kvspec.search.campaign import replay_corpus
+from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Sightings
 from kvspec.spec.buckets.finding import BucketFinding
