@@ -15,9 +15,6 @@ from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Event, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, Sizes, habit
 
-USUAL_SCENARIOS_PER_CONFIG = 4
-"""Deriving an engine's settings from its flags takes half as long as a scenario."""
-
 
 class Walker:
     def __init__(self, seed: int | str, allowed: Features, sizes: Sizes = ANY_SIZE) -> None:
@@ -36,9 +33,7 @@ class Walker:
         if not self.planned:
             features = self._features()
             config = draw_config(self.random, features, self.sizes)
-            self.planned = [(config, features)] * (
-                habit(self.sizes, SCENARIOS_PER_CONFIG) or USUAL_SCENARIOS_PER_CONFIG
-            )
+            self.planned = [(config, features)] * max(1, habit(self.sizes, SCENARIOS_PER_CONFIG))
         return draw_scenario(self.random, *self.planned.pop(), self.sizes)
 
     def _features(self) -> Features:

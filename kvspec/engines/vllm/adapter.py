@@ -112,9 +112,9 @@ class Adapter:
         return file.is_relative_to(Path(__file__).parents[1]) or file == self.engine.adapter
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> bytes:
-    """Pickled, as vLLM sends them to its engine core. Deriving them is dear, and a config gets several scenarios."""
+    """Pickled, as vLLM sends them to its engine core. Deriving them is dear, and shrinking returns to a config."""
     try:
         with redirect_stderr(StringIO()) as complaint:
             arguments = parser.parse_args(list(flags))

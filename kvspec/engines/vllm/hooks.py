@@ -4,6 +4,8 @@ Each public function is a hook: a file given as `adapter=` replaces one by defin
 """
 
 import inspect
+import pickle
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -70,6 +72,17 @@ def _taken(cls: Any, *known: str) -> list[str]:
     return [name for name, each in _parameters(cls).items() if name in known or each.default is each.empty]
 
 
+def _remembered(read: Callable[..., Any]) -> Callable[..., Any]:
+    answers: dict[str, bytes] = {}
+
+    def copy_of_answer(*args: Any, **kwargs: Any) -> Any:
+        if (question := repr((args, kwargs))) not in answers:
+            answers[question] = pickle.dumps(read(*args, **kwargs))
+        return pickle.loads(answers[question])
+
+    return copy_of_answer
+
+
 # Start-up
 
 
@@ -82,6 +95,10 @@ def argument_parser() -> ArgumentParser:
     vars(registry)["_run_in_subprocess"] = lambda inspection: inspection()
     # Some releases list every installed package several times for each engine, which doubles a scenario's cost.
     vars(metadata)["entry_points"] = cache(metadata.entry_points)
+    # Reading a model's config.json is half of deriving the settings, and a search has only a few models.
+    reader = vars(sys.modules[arg_utils.ModelConfig.__module__])
+    if "get_config" in reader:
+        reader["get_config"] = _remembered(reader["get_config"])
     parser: ArgumentParser = arg_utils.EngineArgs.add_cli_args(arg_utils.FlexibleArgumentParser())
     return parser
 

@@ -1,0 +1,64 @@
+"""Which of the real bugs does a random test on fixed configs find in a minute? Usage: fixed_configs.py [RELEASE...]
+
+It has the sizes of vLLM's random test of its priority scheduler: twelve configs, and requests with media that trickle
+in. It is judged by the whole contract, which that test is not, and its 20,000 steps come in pieces so that every
+config gets a turn. Releases whose bugs need a feature that these configs lack are not run.
+"""
+
+import sys
+from itertools import cycle, product
+from random import Random
+from time import monotonic
+
+from real_bugs import BUGS, by_release
+
+from kvspec.spec.config import Config
+from kvspec.spec.scenario import Add, Scenario, Step
+
+SECONDS, STEPS = 60, 2000
+WITHIN_REACH = {"priority", "prefix-cache", "spec-decode", "encoder", "preemption", "prefix-hit", "shared-item"}
+SIZES = ((5000, 500, 256, 10_000), (500, 5000, 1024, 1000))
+
+
+def trickle(random, caches, drafts, sizes):
+    prompt, output, running, pool = sizes
+    speculation = {"drafter": "ngram", "drafts": drafts} if drafts else {}
+    limits = {"pool_blocks": pool, "max_model_len": 8192, "token_budget": 8192, "max_running": running}
+    config = Config(**limits, **speculation, prefix_cache=caches, priority=True, encoder="prompt", media_size=10)
+    events, steps = [], 0
+    while steps < STEPS:
+        name = f"r{len(events)}"
+        items = [f"{name}-item{index}" for index in range(random.randint(0, 2))]
+        text = (name, random.randint(1, prompt // (1 + len(items))))
+        runs = (text, *(run for item in items for run in ((item, 10), text)))
+        rounds = tuple((random.randint(0, drafts), random.randint(0, drafts)) for _ in range(8 * bool(drafts)))
+        details = {"priority": random.randint(-3, 3), "media": tuple(items), "drafting": rounds}
+        events.append(Add(name, runs, random.randint(1, output), **details))
+        if len(events) > 12:
+            # About as fast as the pool lets requests through.
+            events.append(Step(random.randint(1, output * (prompt + output) // (32 * pool) + 1)))
+            steps += events[-1].times
+    return Scenario(config, tuple(events))
+
+
+def hunt(affected, fixed):
+    random, seconds, caught = Random(1), 0.0, set()
+    configs = cycle(product((True, False), (0, 1, 5), SIZES))
+    while seconds < SECONDS and len(caught) < len(fixed):
+        began = monotonic()
+        finding = affected.examine(trickle(random, *next(configs))).finding
+        seconds += monotonic() - began
+        if finding and any(finding.key.startswith(tuple(bug.keys)) for bug in fixed.keys() - caught):
+            # Shrinking scenarios of this size would take hours, so the failure is taken as it is.
+            caught |= {bug for bug in fixed if bug.is_caught_by(finding, fixed[bug])}
+    return caught
+
+
+if __name__ == "__main__":
+    reachable = [bug for bug in BUGS if all(WITHIN_REACH.intersection(need.split("|")) for need in bug.needs)]
+    found = []
+    for affected, fixed in by_release(sys.argv[1:], reachable):
+        found += (caught := hunt(affected, fixed))
+        for bug in fixed:
+            print(f"{bug.affected}  {'found' if bug in caught else 'missed':6}  {bug.fault}", flush=True)
+    print(f"{len(found)} of {len(BUGS)} found; {len(reachable)} need no other features")
