@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-from kvspec.report.text import title
+from kvspec.report.words import title
 from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.buckets.targets import BucketTarget, open_buckets
 from kvspec.search.plan import Plan

@@ -82,9 +82,10 @@ def by_release(releases: Sequence[str], bugs: Sequence[Bug] = BUGS) -> Iterator[
 
 def main(options: Namespace) -> None:
     times: list[float | None] = []
-    jobs = {"jobs": options.jobs} if options.jobs > 1 else {}
+    # Only what is asked for is passed on, since earlier commits have neither.
+    more = ({"jobs": options.jobs} if options.jobs else {}) | ({"guides": True} if options.guided else {})
     for affected, fixed in by_release(options.releases):
-        hunts = [hunt(affected, fixed, Plan(seed, options.time, **jobs)) for seed in options.seeds]
+        hunts = [hunt(affected, fixed, Plan(seed, options.time, **more)) for seed in options.seeds]
         for bug in fixed:
             times += (its_times := [caught.get(bug) for caught in hunts])
             fault = f"{bug.fault} (PR {bug.pull_request})" if bug.pull_request else bug.fault
@@ -100,5 +101,6 @@ if __name__ == "__main__":
     parser.add_argument("releases", nargs="*")
     parser.add_argument("--time", type=float, default=60)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--guided", action="store_true", help="as with --corpus on an empty folder")
     main(parser.parse_args())

@@ -5,7 +5,7 @@ from rich.table import Table
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import plain_console
 from kvspec.contract.judge import PROPERTIES
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 from kvspec.search.backends import open_engine
 from kvspec.search.conformance import conformance
 from kvspec.search.scope import NEWEST, Scope, scope_of

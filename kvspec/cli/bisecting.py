@@ -9,7 +9,7 @@ from kvspec.engines.names import parse_engine
 from kvspec.engines.releases import BY_ENGINE
 from kvspec.files.scenarios import load_scenario
 from kvspec.report.job_summary import bisection_parts
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 from kvspec.search.backends import open_engine
 from kvspec.search.bisection import Bisection, bisect
 from kvspec.spec.errors import KvspecError

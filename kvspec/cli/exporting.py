@@ -14,7 +14,7 @@ from kvspec.engines.vllm.given import flags_given
 from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings
 from kvspec.report.bug_report import Sighting, bug_report
-from kvspec.report.text import printable, title
+from kvspec.report.words import printable, title
 from kvspec.search.backends import Target, open_engine, quietly, resolve_engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of

@@ -11,9 +11,12 @@ from kvspec.engines.store import Progress
 from kvspec.files.scenarios import load_any_scenario
 from kvspec.files.settings import load_settings
 from kvspec.search import campaign, known
+from kvspec.search.backends import Target
+from kvspec.search.remedies import with_remedies
 from kvspec.search.subjects import AnyTarget, have_buckets, open_target, wants_buckets
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.finding import Finding
 from kvspec.spec.kinds import features_to_start
 
 CANNOT_TELL = 125
@@ -44,10 +47,14 @@ def replay(path: Path, engine: str | None, git_bisect: bool, outputs: Outputs) -
     outputs.require_writable(path)
     summary = Summary(session.engine_name(engine, load_settings(Path.cwd())))
     summary.about_buckets = wants_buckets(scenario, summary.engine)
+
+    def job(target: AnyTarget, *_: object) -> None:
+        campaign.replay(target, scenario, summary)
+        if outputs.folder and isinstance(target, Target):
+            summary.findings = [with_remedies(target, each) for each in summary.findings if isinstance(each, Finding)]
+
     try:
-        session.run_either_kind(
-            summary, features_to_start(scenario), lambda target, *_: campaign.replay(target, scenario, summary)
-        )
+        session.run_either_kind(summary, features_to_start(scenario), job)
     except KvspecError as error:
         if not git_bisect:
             raise

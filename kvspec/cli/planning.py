@@ -54,6 +54,7 @@ def planned(options: SearchOptions, settings: Settings, buckets: bool, folder: P
         offered=offered,
         corpus={name: each for name, each in corpus.items() if name not in kept},
         kept=tuple(kept.values()),
+        guides=bool(folder),
         notes_lines=bool(options.coverage),
         jobs=options.jobs or settings.jobs or min(MAX_JOBS, len(os.sched_getaffinity(0))),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kvspec.contract.account import Span
 from kvspec.spec.arithmetic import BlockId
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.trace import Access
 
@@ -17,11 +17,13 @@ def accesses_are_right(layout: Layout, spans: list[Span]) -> Iterator[Violation]
             held = span.account.held[index] if span.account.held else ()
             if stray := {*access.read, *access.written}.difference(held):
                 message = f"{span} uses block {min(stray)} of a {group.kind} group, which it does not hold"
-                yield Violation("kv-lifetime", "not-held", message, group.kind)
+                yield Violation("kv-lifetime", "not-held", message, group.kind, Place(name, index, block=min(stray)))
             for block in access.written:
                 if writers.setdefault(block, name) != name:
                     message = f"requests {writers[block]} and {name} both write block {block} in one step"
-                    yield Violation("conservation", "double-write", message, group.kind)
+                    yield Violation(
+                        "conservation", "double-write", message, group.kind, Place(name, index, block=block)
+                    )
             yield from _reads_its_prefix(group, span, access)
 
 
@@ -32,6 +34,5 @@ def _reads_its_prefix(group: GroupLayout, span: Span, access: Access) -> Iterato
         if position >= span.end or found.get(position) != marks[position + 1]:
             what = f"state after {position + 1} tokens" if group.kind == "mamba" else f"KV for position {position}"
             clause = "wrong-state" if group.kind == "mamba" else "wrong-kv"
-            yield Violation(
-                "kv-content", clause, f"{span} does not find its {what} in a {group.kind} group", group.kind
-            )
+            message = f"{span} does not find its {what} in a {group.kind} group"
+            yield Violation("kv-content", clause, message, group.kind, Place(span.account.name, position=position))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from kvspec.contract.books import Books
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Audit, Scheduled
 
@@ -14,7 +14,7 @@ def window_bound(books: Books, step: Scheduled) -> Iterator[Violation]:
     """In each cache group a request holds at most that group's bound."""
     layout = books.layout
     for name in step.held:
-        for group, blocks in zip(layout.groups, books.accounts[name].held, strict=False):
+        for index, (group, blocks) in enumerate(zip(layout.groups, books.accounts[name].held, strict=False)):
             bound = group.release_lag + group.bound(
                 steps=layout.steps_in_flight,
                 chunk=layout.token_budget,
@@ -29,6 +29,7 @@ def window_bound(books: Books, step: Scheduled) -> Iterator[Violation]:
                     f"request {name} holds {len(blocks)} blocks in a {group.kind} group, where "
                     f"{bound} is the most that it can need ({layout.quote('token_budget')})",
                     group.kind,
+                    Place(name, index),
                 )
 
 
@@ -49,9 +50,10 @@ def nothing_is_left(layout: Layout, audit: Audit) -> Iterator[Violation]:
     """After the drain nothing is held, and each block is either reserved or free, once."""
     for name, held in audit.held.items():
         if blocks := sum(map(len, held)):
-            yield Violation("conservation", "leak", f"request {name} has ended, but holds {blocks} blocks")
+            message = f"request {name} has ended, but holds {blocks} blocks"
+            yield Violation("conservation", "leak", message, place=Place(name, block=next(chain(*held))))
     if sorted(chain(layout.reserved, audit.free)) != list(range(layout.pool_blocks)):
         listed = Counter(chain(layout.reserved, audit.free))
         block = next(block for block in chain(range(layout.pool_blocks), listed) if listed[block] != 1)
         message = f"after the drain, block {block} is listed {listed[block]} times as free or reserved"
-        yield Violation("conservation", "audit", message)
+        yield Violation("conservation", "audit", message, place=Place(block=block))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kvspec.contract.catalogue import OF_BUCKETS
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.buckets.config import BucketConfig
 from kvspec.spec.buckets.engine import Warmed
@@ -10,7 +11,7 @@ from kvspec.spec.buckets.ranges import DIMENSIONS
 from kvspec.spec.buckets.shapes import Phase, Shape, kind_of
 from kvspec.spec.finding import Violation
 
-BUCKET_PROPERTIES = ("bucket-coverage", "bucket-feasible", "bucket-padding", "no-crash")
+BUCKET_PROPERTIES = (*OF_BUCKETS, "no-crash")
 
 
 def coverage(

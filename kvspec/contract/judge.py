@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kvspec.contract import allocation, ledger, limits, liveness, pause, policy
 from kvspec.contract.accesses import accesses_are_right
 from kvspec.contract.books import Books
+from kvspec.contract.catalogue import OF_SCHEDULERS
 from kvspec.contract.encoder import EncoderCache
 from kvspec.contract.memory import Memory
 from kvspec.contract.situations import situations, step_situations
@@ -14,22 +15,7 @@ from kvspec.spec.finding import Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled, WasReset
 
-PROPERTIES = (
-    "progress",
-    "completion",
-    "window-bound",
-    "kv-content",
-    "kv-lifetime",
-    "conservation",
-    "step-limits",
-    "ledger",
-    "watermark",
-    "fairness",
-    "no-thrash",
-    "pause",
-    "zeroing",
-    "no-crash",
-)
+PROPERTIES = tuple(OF_SCHEDULERS)
 POLICY_PROPERTIES = ("fairness", "no-thrash")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kvspec.contract.account import Account
 from kvspec.contract.books import Books
 from kvspec.spec.drain import EMPTY_STEPS_ALLOWED, LAPS
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import Place, Violation
 from kvspec.spec.trace import Crashed, Drained, Scheduled
 
 
@@ -22,6 +22,7 @@ def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
             f"{stall}: {_describe(books.accounts[step.refused[0]])} is refused blocks with {step.free} of "
             f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {layout.quote('block_size')})",
             _in_the_way(books, step.refused[0]),
+            Place(step.refused[0]),
         )
     else:
         yield Violation(
@@ -29,6 +30,7 @@ def progress(books: Books, step: Scheduled) -> Iterator[Violation]:
             "zero-tokens",
             f"{stall} although {_first_pending(books)} has work and no allocation is refused "
             f"({layout.quote('token_budget')}, {layout.quote('block_size')})",
+            place=Place(next(iter(books.pending))),
         )
 
 

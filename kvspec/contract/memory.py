@@ -8,7 +8,7 @@ from kvspec.contract.books import Books
 from kvspec.contract.shadow import Mark, Shadow, Tag
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
 from kvspec.spec.fake_model import text_of
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout
 from kvspec.spec.outside import targets
 from kvspec.spec.trace import Loading, Scheduled
@@ -92,7 +92,9 @@ class Memory:
             place = column - released
             if column >= len(table) or (held[place : place + 1] != (table[column],) and table[column] not in held):
                 message = f"{span} needs column {column} of its {kind} block table, but holds no block there"
-                yield Violation("kv-lifetime", clause, message, kind if clause == "not-held" else "")
+                yield Violation(
+                    "kv-lifetime", clause, message, kind if clause == "not-held" else "", _at(span, index, column)
+                )
         self.touched.append((table, columns))
 
     def _write(self, span: Span, index: int, column: Column, offset: int, marks: list[Mark]) -> Iterator[Violation]:
@@ -101,12 +103,15 @@ class Memory:
         block = account.tables[index][column]
         if self.writers.setdefault(block, account.name) != account.name:
             message = f"requests {self.writers[block]} and {account.name} both write block {block} in one step"
-            yield Violation("conservation", "double-write", message, self.layout.groups[index].kind)
+            yield Violation(
+                "conservation", "double-write", message, self.layout.groups[index].kind, _at(span, index, column)
+            )
         group = self.layout.groups[index]
         if group.kind == "mamba":
             self.clean.discard(block)
         elif group.needs_zeroing and block not in self.clean:
-            yield Violation("zeroing", "not-zeroed", f"{span} uses block {block}, which was not zeroed")
+            message = f"{span} uses block {block}, which was not zeroed"
+            yield Violation("zeroing", "not-zeroed", message, place=_at(span, index, column))
         self.shadow.write(block, _tag(account, index), offset, [None] * len(marks) if span.is_void else marks)
 
     def _write_tokens(self, span: Span, index: int) -> Iterator[Violation]:
@@ -132,7 +137,13 @@ class Memory:
         unchecked = max(group.first_read(span.start), self._trusted(span, index) * block)
         for column, first, last in _pieces(unchecked, span.kept_end, block):
             if not self.shadow.holds(table[column], tag, first % block, marks[first + 1 : last + 1]):
-                yield _wrong(span, group, table[column], f"its KV for positions {first} to {last - 1}")
+                bad = (
+                    at
+                    for at in range(first, last)
+                    if not self.shadow.holds(table[column], tag, at % block, [marks[at + 1]])
+                )
+                place = _at(span, index, column, next(bad))
+                yield _wrong(span, group, place, f"its KV for positions {first} to {last - 1}")
         self.shadow.trust((account.name, index), table, range(unchecked // block, span.start // block))
 
     def _trusted(self, span: Span, index: int) -> Column:
@@ -148,7 +159,7 @@ class Memory:
             if span.start == 0:
                 yield from self._write(span, index, column, 0, [marks[column]])
             elif not self.shadow.holds(block, _tag(account, index), 0, [marks[column]]):
-                yield _wrong(span, group, block, f"the KV of {account.items[0].content}")
+                yield _wrong(span, group, _at(span, index, column), f"the KV of {account.items[0].content}")
 
     def _state_access(self, span: Span, index: int) -> StateAccess:
         owner = (span.account.name, index)
@@ -164,7 +175,8 @@ class Memory:
         account = span.account
         block = account.tables[index][access.source]
         if not span.is_void and not self.shadow.holds(block, _tag(account, index), 0, [account.text.marks[span.start]]):
-            yield _wrong(span, self.layout.groups[index], block, f"its state after {span.start} tokens")
+            place = _at(span, index, access.source)
+            yield _wrong(span, self.layout.groups[index], place, f"its state after {span.start} tokens")
 
     def _write_states(self, span: Span, index: int, access: StateAccess) -> Iterator[Violation]:
         yield from self._lifetime(span, index, access.writes, "not-held")
@@ -186,6 +198,11 @@ def _pieces(start: Position, end: Position, block: Tokens) -> Iterator[tuple[Col
         start = stop
 
 
-def _wrong(span: Span, group: GroupLayout, block: BlockId, expected: str) -> Violation:
-    message = f"{span} reads block {block} of a {group.kind} group, which does not hold {expected}"
-    return Violation("kv-content", "wrong-state" if group.kind == "mamba" else "wrong-kv", message, group.kind)
+def _at(span: Span, index: int, column: Column, position: Position | None = None) -> Place:
+    table = span.account.tables[index]
+    return Place(span.account.name, index, column, table[column] if column < len(table) else None, position)
+
+
+def _wrong(span: Span, group: GroupLayout, place: Place, expected: str) -> Violation:
+    message = f"{span} reads block {place.block} of a {group.kind} group, which does not hold {expected}"
+    return Violation("kv-content", "wrong-state" if group.kind == "mamba" else "wrong-kv", message, group.kind, place)

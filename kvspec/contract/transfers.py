@@ -6,7 +6,7 @@ from itertools import chain
 from kvspec.contract.access import Touched, blocks_in
 from kvspec.contract.books import Books
 from kvspec.spec.arithmetic import BlockId
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import Place, Violation
 from kvspec.spec.outside import targets
 from kvspec.spec.trace import Scheduled
 
@@ -39,14 +39,14 @@ class Transfers:
         blocks = self.blocks["load", name]
         if raced := blocks & blocks_in(touched, *self.touched):
             message = f"a load for request {name} writes block {min(raced)}, which a step in flight still uses"
-            yield Violation("kv-lifetime", "load-race", message)
+            yield Violation("kv-lifetime", "load-race", message, place=Place(name, block=min(raced)))
         if raced := blocks.intersection(step.zeroed):
             message = f"block {min(raced)} is zeroed while a load for request {name} writes it"
-            yield Violation("zeroing", "loaded-block", message)
+            yield Violation("zeroing", "loaded-block", message, place=Place(name, block=min(raced)))
 
     def _blocks_stay_held(self) -> Iterator[Violation]:
         """A request holds the blocks of its transfer until that has ended, even if the request has."""
         for (kind, name), blocks in self.blocks.items():
             if gone := blocks.difference(*self.books.accounts[name].held):
                 message = f"block {min(gone)} is freed while a {kind} for request {name} is under way"
-                yield Violation("kv-lifetime", kind, message)
+                yield Violation("kv-lifetime", kind, message, place=Place(name, block=min(gone)))

@@ -45,11 +45,12 @@ class StoredFinding(BaseModel):
     run: _Run
     situations: list[str]
     sides: list[_Side]
+    remedies: tuple[tuple[str, bool | int], ...]
 
     def finding(self) -> Finding:
         scenario = ScenarioFile.model_validate_json(json.dumps(self.scenario)).scenario()
         sides = tuple(side.side() for side in self.sides)
-        return Finding(self.violation, scenario, self.run.run(), frozenset(self.situations), sides)
+        return Finding(self.violation, scenario, self.run.run(), frozenset(self.situations), sides, self.remedies)
 
 
 def stored(finding: Finding) -> StoredFinding:
@@ -67,6 +68,7 @@ def stored(finding: Finding) -> StoredFinding:
         run=_stored_run(finding.run),
         situations=sorted(finding.situations),
         sides=sides,
+        remedies=finding.remedies,
     )
 
 

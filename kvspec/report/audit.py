@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kvspec.files.bucket_environment import FILE, OLD_STRATEGY, STRATEGY, STRATEGY_NAMES
 from kvspec.report.bucket_settings import settings_lines
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 from kvspec.search.buckets.audit import Audit, PhaseAudit, bucket_count, mean_padding
 from kvspec.search.buckets.tuning import Suggestion
 from kvspec.spec.buckets.config import BucketConfig

@@ -2,61 +2,14 @@
 
 from dataclasses import dataclass
 
+from kvspec.contract.catalogue import CATALOGUE
 from kvspec.engines.names import EngineName
 from kvspec.report.markdown import block, code
 from kvspec.report.steps import step_table
-from kvspec.report.text import event_text, knobs, title
+from kvspec.report.words import event_text, knobs, title
 from kvspec.spec.finding import Finding
 
 EVENTS_SHOWN = 100
-
-_PROPERTIES = {
-    "progress": (
-        "The scheduler hangs with work pending",
-        "While a request is open and no step is in flight, the scheduler schedules a token within a few steps.",
-    ),
-    "completion": (
-        "A request never finishes",
-        "Once no more requests arrive, every request that was accepted finishes.",
-    ),
-    "window-bound": (
-        "A request holds too many KV-cache blocks",
-        "In each cache group, a request holds no more blocks than its window, chunk or states can need.",
-    ),
-    "kv-content": (
-        "A request reads the wrong KV",
-        "Every position that a request reads holds the KV or state that was computed from its own prefix and salt.",
-    ),
-    "kv-lifetime": (
-        "A step uses a KV-cache block that its request does not hold",
-        "A request holds every block that its step, or the drafter after it, reads or writes.",
-    ),
-    "conservation": (
-        "The KV-cache blocks do not add up",
-        "Each block is reserved, held or free, has one writer in a step, and is free once all requests have ended.",
-    ),
-    "step-limits": (
-        "A step breaks a configured limit",
-        "Each step keeps to the token budget and to the limits on sequences, length, drafts and chunking.",
-    ),
-    "ledger": (
-        "The scheduler loses track of a request",
-        "A request moves only by computing, a hit, a preemption or rejected drafts, gets its own output and ends once.",
-    ),
-    "fairness": (
-        "A request is admitted out of order",
-        "No request is admitted ahead of one that is earlier by the scheduling policy and waits for nothing.",
-    ),
-    "no-thrash": (
-        "A request is preempted for no reason",
-        "A step preempts a request only after an allocation was refused.",
-    ),
-    "no-crash": (
-        "The engine dies or stops responding",
-        "No request that the front end lets through makes the engine raise, exit or spin.",
-    ),
-}
-"""For each property, a headline and what is expected."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +23,11 @@ class Sighting:
 
 def bug_report(finding: Finding, seen: Sighting, test_file: str) -> str:
     name, config = finding.violation.property, finding.scenario.config
-    headline, expected = _PROPERTIES.get(
-        name, (f"The scheduler breaks {code(name)}", f"The property {code(name)} of kvspec's contract holds.")
-    )
+    headline, expected = CATALOGUE[name].headline, CATALOGUE[name].rule
     events = [event_text(event) for event in finding.scenario.events]
     if len(events) > EVENTS_SHOWN:
         events[EVENTS_SHOWN:] = [f"and {len(events) - EVENTS_SHOWN} more, which are in the test"]
-    steps, special = step_table(finding.run.trace), list(knobs(finding))
+    steps, special = step_table(finding.run.trace), list(knobs(finding).values())
     module = seen.engine.scheduler.rpartition(".")[0]
     parts = [
         f"# {headline}",

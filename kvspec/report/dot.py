@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from kvspec.explorer.graph import BROKEN, Graph
-from kvspec.report.text import event_text
+from kvspec.report.words import event_text
 
 MAX_STATES = 2000
 """Past this, Graphviz takes minutes and the picture shows nothing."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from kvspec.report.markdown import block, code
 from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
-from kvspec.report.text import finding_text, notes, title, verdict_line
+from kvspec.report.text import finding_text, notes, verdict_line
+from kvspec.report.words import title
 from kvspec.search.summary import Summary
 
 MAX_BYTES = 2**20

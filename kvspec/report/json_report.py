@@ -33,6 +33,8 @@ def report_fields(summary: Summary, findings: list[Saved]) -> dict[str, Any]:
                 "message": saved.finding.violation.message,
                 "scenario": str(saved.path),
                 "replay": saved.command,
+                **({"page": str(saved.page)} if saved.page else {}),
+                **({"holds_with": dict(remedies)} if (remedies := getattr(saved.finding, "remedies", ())) else {}),
                 **({"witness": str(saved.witness)} if saved.witness else {}),
                 **_difference(saved.finding),
             }

@@ -6,7 +6,8 @@ from kvspec.contract.buckets import BUCKET_PROPERTIES
 from kvspec.contract.judge import PROPERTIES
 from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
-from kvspec.report.text import finding_text, notes, printable, title, verdict_line
+from kvspec.report.text import finding_text, notes, verdict_line
+from kvspec.report.words import printable, title
 from kvspec.search.summary import Summary
 from kvspec.search.verdict import unjudged
 from kvspec.spec.difference import AGREEMENT

@@ -9,7 +9,7 @@ from kvspec.preflight.assessment import Fault
 from kvspec.report.json_report import report_fields
 from kvspec.report.junit import as_text, count_cases
 from kvspec.report.lint_text import Linted, headline, lint_text
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 
 WORST_FIRST = ("violated", "refused", "inconclusive", "holds")
 _TAGS = {"violated": "failure", "refused": "failure", "inconclusive": "error"}

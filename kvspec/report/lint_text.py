@@ -10,7 +10,8 @@ from kvspec.engines.inquiries import flag_of
 from kvspec.preflight.assessment import Assessment, Capacity, Fault, Fix
 from kvspec.report.saved import Saved
 from kvspec.report.steps import step_table
-from kvspec.report.text import EVENTS_SHOWN, counted, events_text, printable
+from kvspec.report.text import EVENTS_SHOWN
+from kvspec.report.words import counted, events_text, printable
 from kvspec.spec.config import Config
 from kvspec.spec.layout import GroupLayout, Layout
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 
 
 def code(text: str) -> str:

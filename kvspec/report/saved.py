@@ -1,12 +1,13 @@
-"""Saves each finding's scenario, so that a report can name the command that replays it."""
+"""Saves each finding's scenario and page, so that a report can name them."""
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
 from kvspec.files.scenarios import scenario_text
+from kvspec.report.viewer.page import finding_page
 from kvspec.spec.buckets.finding import BucketFinding
 from kvspec.spec.kinds import AnyFinding
 
@@ -20,6 +21,7 @@ class Saved:
     engine: str
     comparison: tuple[str, ...] = ()
     witness: Path | None = None
+    page: Path | None = None
 
     @property
     def command(self) -> str:
@@ -35,9 +37,12 @@ def save(finding: AnyFinding, engine: str, folder: Path, comparison: tuple[str, 
     path = folder / f"{label}-{sha256(content).hexdigest()[:8]}.json"
     folder.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
+    saved = Saved(finding, path, engine, comparison, page=path.with_suffix(".html"))
+    page = finding_page(finding, engine, saved.command)
+    path.with_suffix(".html").write_bytes(page.encode(errors="backslashreplace"))
     if not isinstance(finding, BucketFinding) or not finding.witness:
-        return Saved(finding, path, engine, comparison)
+        return saved
     # Another suffix keeps it out of a corpus, where an engine with buckets could not run it.
     witness = path.with_suffix(".witness")
     witness.write_bytes(scenario_text(finding.witness).encode())
-    return Saved(finding, path, engine, comparison, witness)
+    return replace(saved, witness=witness)

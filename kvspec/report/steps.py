@@ -43,7 +43,7 @@ def _rows(trace: Trace) -> list[_Row]:
             rows.append(
                 _Row(
                     bool(record.preempted or record.traffic.loads) or any(work.admitted for work in record.work),
-                    _step(record),
+                    step_text(record),
                 )
             )
         elif isinstance(record, Settled):
@@ -70,7 +70,7 @@ def _numbered(steps: list[_Row]) -> Iterator[str]:
         yield from [rows[index] for index in indices] if is_shown else [f"{'...':>7}"]
 
 
-def _step(step: Scheduled) -> str:
+def step_text(step: Scheduled) -> str:
     parts = [", ".join(map(_work, step.work)) or "nothing", f"{step.free} free"]
     traffic = step.traffic
     parts += (f"loads {load.request} {load.start}+{load.end - load.start}" for load in traffic.loads)

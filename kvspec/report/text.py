@@ -1,30 +1,21 @@
 """A finding as a bug report, and a run in a few lines. Plain text, for the terminal, JUnit and pytest."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
 
-from kvspec.files.scenarios import event_fields
 from kvspec.report.bucket_settings import settings_lines
 from kvspec.report.saved import Saved
 from kvspec.report.steps import side_by_side, step_table
+from kvspec.report.words import counted, events_text, knobs, printable, remedies, title
 from kvspec.search.buckets.probes import lookups_of
 from kvspec.search.summary import Summary
-from kvspec.spec.baseline import Entry
 from kvspec.spec.buckets.finding import BucketFinding
-from kvspec.spec.config import Config
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
-from kvspec.spec.kinds import AnyFinding
-from kvspec.spec.scenario import Abort, Event, Pause, Reset, Resume, Step
 
 EVENTS_SHOWN = 20
 WITNESS_EVENTS_SHOWN = 4
 RUNNER_MODEL = "what a runner asks for is kvspec's model of it; no runner was run"
-
-
-def title(finding: AnyFinding | Entry) -> str:
-    return f"{finding.key} [{', '.join(sorted(finding.needs))}]" if finding.needs else finding.key
 
 
 def finding_text(saved: Saved) -> str:
@@ -33,14 +24,16 @@ def finding_text(saved: Saved) -> str:
         _scheduling_sections(finding) if isinstance(finding, Finding) else _bucket_sections(finding, saved.witness)
     )
     lines = [title(finding), f"  {finding.violation.message}", ""]
-    for heading, rows in (sections | {"replay": [saved.command]}).items():
+    for heading, rows in (
+        sections | {"page": [str(saved.page)] if saved.page else [], "replay": [saved.command]}
+    ).items():
         lines += (f"  {heading if index == 0 else '':8}{row}" for index, row in enumerate(rows))
     return "\n".join(map(printable, lines))
 
 
 def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:
     return {
-        "config": list(knobs(finding)) or ["the defaults"],
+        "config": list(knobs(finding).values()) or ["the defaults"],
         "events": events_text(finding.scenario.events, EVENTS_SHOWN),
         "steps": side_by_side(finding.sides) if finding.sides else step_table(finding.run.trace),
         "broken": [
@@ -48,6 +41,7 @@ def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:
             for side in finding.sides
             if side.violation
         ],
+        "holds": [f"with {remedy}" for remedy in remedies(finding)],
     }
 
 
@@ -62,16 +56,6 @@ def _bucket_sections(finding: BucketFinding, witness: Path | None) -> dict[str, 
     if finding.violation.property.startswith("bucket-"):
         sections["basis"] = [RUNNER_MODEL]
     return sections
-
-
-def events_text(events: tuple[Event, ...], shown: int) -> list[str]:
-    more = [f"and {len(events) - shown} more"] if len(events) > shown else []
-    return [event_text(event) for event in events[:shown]] + more
-
-
-def printable(text: str) -> str:
-    """Engines' messages can hold control characters, which belong neither in a terminal nor in XML."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def notes(summary: Summary) -> Iterator[str]:
@@ -104,44 +88,3 @@ def verdict_line(summary: Summary) -> str:
         parts.append(f"{summary.verdicts['refused'] / max(1, summary.scenarios):.0%} of configs refused")
         parts.append(f"seed {summary.seed}")
     return printable("; ".join(filter(None, [*parts, summary.reason])))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def knobs(finding: Finding) -> Iterator[str]:
-    """Those that shrinking could not return to their defaults."""
-    config, roomy = finding.scenario.config, Config()
-    for knob in (each.name for each in fields(Config)):
-        value, name = getattr(config, knob), finding.run.layout.flag_names.get(knob, knob)
-        if value == getattr(roomy, knob):
-            continue
-        if knob == "groups":
-            yield f"cache groups: {', '.join(map(str, value))}"
-        elif knob == "engine_args":
-            yield from (f"{flag} {setting}".strip() for flag, setting in value.items())
-        elif knob == "pool_blocks":
-            yield f"memory for {value} blocks"
-        elif isinstance(value, bool):
-            yield name if value else f"{name} off"
-        else:
-            yield f"{name} {value}"
-
-
-def event_text(event: Event) -> str:
-    if isinstance(event, Step):
-        return counted(event.times, "step")
-    if isinstance(event, Abort):
-        return f"abort {event.request}"
-    if isinstance(event, Pause):
-        return f"pause in the mode {event.mode}"
-    if isinstance(event, Resume):
-        return "resume"
-    if isinstance(event, Reset):
-        return f"reset the prefix cache{', preempting what runs' * event.preempt}"
-    prompt = " + ".join(f"{length} of {segment}" for segment, length in event.prompt)
-    details = [
-        f"{name} {value}" for name, value in event_fields(event).items() if name not in ("event", "request", "prompt")
-    ]
-    return ", ".join([f"{event.event} {event.request}: prompt {prompt}", *details])

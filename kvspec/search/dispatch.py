@@ -123,4 +123,6 @@ class Dispatch:
         walker.failures = self.failed_features.copy()
         guide = Guide(self.guide.kept.copy(), self.guide.seen.copy())
         seconds = min(max(left / size, SHORTEST_STINT), left, max(SHORTEST_STINT, min(LONGEST_STINT, spent / 10)))
-        return Stint(self.walks, Guided(walker, guide), seconds, self.sightings.copy(), guide)
+        return Stint(
+            self.walks, Guided(walker, guide) if plan.guides else walker, seconds, self.sightings.copy(), guide
+        )

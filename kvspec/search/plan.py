@@ -25,6 +25,8 @@ class Plan:
     offered: tuple[str, ...] = FEATURES
     kept: tuple[Scenario, ...] = ()
     """What earlier searches have kept for mutation. These are replayed too."""
+    guides: bool = False
+    """Under a time, mutate what reaches something new."""
     notes_lines: bool = False
     jobs: int = 1
     shard: int = 1

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from kvspec.search.backends import lines_of
 from kvspec.search.guide import Guide, Meetings, meetings
+from kvspec.search.remedies import with_remedies
 from kvspec.search.shrinker import Shrinker
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Sightings
@@ -81,4 +82,5 @@ class Stint:
 
 def shrink(failure: Finding, is_late: bool, subject: Subject, stopped: Callable[[], bool]) -> Finding | None:
     """Once the search has been stopped, this only confirms the failure."""
-    return Shrinker(subject, failure, lambda: is_late or stopped()).shrink()
+    finding = Shrinker(subject, failure, lambda: is_late or stopped()).shrink()
+    return with_remedies(subject, finding) if finding and not is_late else finding

@@ -60,6 +60,6 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
 def draw_scenario(random: Random, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> Scenario:
     draft = Draft(config, features, sizes)
     # Starting an engine costs as much as thirty steps, so most scenarios get many short requests for it.
-    draft.is_brisk = not habit(sizes, LONG_OUTPUTS) and chance(random, 70)
-    draft.go_on(random, random.randint(5, 14) if draft.is_brisk else random.randint(1, 10))
+    draft.is_brisk = not habit(sizes, LONG_OUTPUTS) and chance(random, 75)
+    draft.go_on(random, random.randint(3, 12) if draft.is_brisk else random.randint(1, 10))
     return draft.scenario()

@@ -39,24 +39,35 @@ class Config:
     """The defaults are roomy, with every feature off. Shrinking moves toward them."""
 
     groups: tuple[Group, ...] = (Group("full"),)
+    """The kinds of layer in the model."""
     block_size: Tokens = 16
+    """How many tokens one block of the cache holds."""
     pool_blocks: Blocks = 1024
     """The memory on offer, in blocks, including any that the engine reserves."""
     pool_override: Blocks = 0
     """A pool size that the operator forces, whatever the memory. 0 is off."""
     max_model_len: Tokens = 256
+    """The most tokens that a request may have, prompt and output together."""
     token_budget: Tokens = 256
+    """The most tokens that one step computes, over all its requests."""
     max_running: int = 4
+    """The most requests that run at once."""
     chunked_prefill: bool = True
+    """A prompt may be computed in chunks, over several steps."""
     long_prefill_threshold: Tokens = 0
     """The most tokens that one request gets in a step. 0 is off."""
     reserve_full_prompt: bool = False
     """Admit a request only if its whole prompt fits, not just its first chunk."""
     prefix_cache: bool = False
+    """Blocks are kept, for later prompts that begin the same way."""
     priority: bool = False
+    """Requests are served by priority, not by arrival alone."""
     async_steps: bool = False
+    """The next step is planned while the last one still runs."""
     drafter: Drafter = "none"
+    """What guesses further tokens for the model to check."""
     drafts: Tokens = 0
+    """How many tokens it guesses in a step."""
     watermark_percent: int = 0
     """The share of the pool that an admission must leave free."""
     connector: Role = "none"
@@ -74,6 +85,7 @@ class Config:
     pooling: bool = False
     """The model samples nothing, and a request ends with its prompt."""
     pipeline_stages: int = 1
+    """The model is split over this many devices, each with a step in flight."""
     engine_args: dict[str, str] = field(default_factory=dict)
     """Further flags for a real engine, with their values. A switch has the value ""."""
 

@@ -2,11 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from kvspec.spec.arithmetic import BlockId, Column, Position
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.trace import Outcome, Run
+
+
+@dataclass(frozen=True)
+class Place:
+    """As much as is known of where a violation is."""
+
+    request: str = ""
+    group: int | None = None
+    column: Column | None = None
+    block: BlockId | None = None
+    position: Position | None = None
 
 
 @dataclass(frozen=True)
@@ -16,6 +28,7 @@ class Violation:
     message: str
     subject: str = ""
     """The kind of cache group, or the exception's type and function."""
+    place: Place = Place()
 
 
 def key_of(violation: Violation) -> str:
@@ -43,6 +56,8 @@ class Finding:
     """The options and situations that the scenario involves, of those that tell findings apart."""
     sides: tuple[Side, ...] = ()
     """Both engines, if the finding is a difference."""
+    remedies: tuple[tuple[str, Any], ...] = ()
+    """Knobs, each with a value under which the scenario was seen to hold on the same engine."""
 
     @property
     def key(self) -> str:

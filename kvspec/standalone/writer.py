@@ -13,7 +13,7 @@ from textwrap import fill
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.process import Launch
-from kvspec.report.text import printable, title
+from kvspec.report.words import printable, title
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
 from kvspec.standalone.sources import names_in, names_used, needed_sources

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from kvspec.report.text import printable
+from kvspec.report.words import printable
 from kvspec.search.mixes import go_together
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, Features

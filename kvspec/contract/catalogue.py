@@ -1,0 +1,234 @@
+"""The properties in words. Reports and the spec pages quote these, and the other modules here decide them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Property:
+    headline: str
+    """Of a report that it is broken."""
+    rule: str
+    why: str
+    clauses: dict[str, str]
+    """When each is broken. Clauses that share a sentence are joined by commas."""
+    needs: tuple[str, ...] = ()
+    """The features without which it says nothing."""
+
+
+OF_SCHEDULERS = {
+    "progress": Property(
+        headline="The scheduler hangs with work pending",
+        rule="While a request is open and nothing is outstanding, the engine schedules a token within a few steps.",
+        why="A stalled engine logs no error and passes its health checks, while clients wait until they time out.",
+        clauses={
+            "zero-tokens": (
+                "Five steps in a row are empty, with work pending, no tokens, transfer, grammar, pause or input "
+                "outstanding, and no allocation refused."
+            ),
+            "never-fits": (
+                "Five steps in a row are empty because an allocation is refused. The key says if the request is "
+                "`parked` (queued with blocks) or `behind-parked` ones."
+            ),
+            "lost-request": "The engine says that it is idle while a request is open.",
+        },
+    ),
+    "completion": Property(
+        headline="A request never finishes",
+        rule="Once no more requests arrive, every request that was accepted finishes.",
+        why=(
+            "In a livelock the device is busy and the counters move, but the same tokens are computed and thrown "
+            "away for ever."
+        ),
+        clauses={
+            "livelock": "During the drain, the very same step comes 32 times with no output and no new "
+            "position in between.",
+            "stall": "The engine's loop turns, but issues no tokens.",
+        },
+    ),
+    "window-bound": Property(
+        headline="A request holds too many KV-cache blocks",
+        rule="In each cache group, a request holds no more blocks than its window, chunk or states can need.",
+        why="Pools are sized on this bound. A request that passes it takes blocks that were promised to others.",
+        clauses={
+            "held": "A request holds more blocks in a group than its bound.",
+        },
+    ),
+    "kv-content": Property(
+        headline="A request reads the wrong KV",
+        rule="Every position that a request reads holds the KV or state of its own prefix, salt, adapter and media.",
+        why=(
+            "The model goes on to write fluent text from someone else's context or from garbage, and nothing "
+            "reports it."
+        ),
+        clauses={
+            "wrong-kv, wrong-state": (
+                "Attention or Mamba reads a slot that was not computed from this request's prefix, salt, adapter and"
+                " media."
+            ),
+            "failed-load": "A client is sent tokens that were computed from the blocks of a failed load.",
+        },
+    ),
+    "kv-lifetime": Property(
+        headline="A block is used after it was given away",
+        rule="No block or encoder output is handed on while a step, its drafter or a transfer still needs it.",
+        why=(
+            "This is a use after free. It does harm only when the block is reused in time, so it shows under load "
+            "and not in tests."
+        ),
+        clauses={
+            "not-held": "A step reads or writes a block that its request does not hold.",
+            "lookahead": "After a step that samples, the drafter has no block for its drafts' KV.",
+            "load, send": "A block is freed while a transfer uses it.",
+            "load-race": "A load writes a block that a step in flight touches.",
+            "encoder-output": "A step needs an encoder output that the worker does not have.",
+        },
+    ),
+    "conservation": Property(
+        headline="The KV-cache blocks do not add up",
+        rule=(
+            "Each block is reserved, held or free, has one writer in a step, and is free once all requests have ended."
+        ),
+        why=(
+            "A leak shrinks the pool for hours before the server hangs, and a block that is freed twice goes to two"
+            " requests."
+        ),
+        clauses={
+            "count": "Reserved, held and free blocks do not add up to the pool.",
+            "double-write": "Two requests write one block in a step.",
+            "leak, audit": "After the drain a block is still held, or is not free exactly once.",
+            "encoder-cache, encoder-leak": (
+                "The worker holds more encoder output than the cache has room for, or any after the drain where none"
+                " is kept."
+            ),
+        },
+    ),
+    "step-limits": Property(
+        headline="A step breaks a configured limit",
+        rule=(
+            "Each step keeps to the token budget and to the limits on sequences, length, drafts, adapters and chunking."
+        ),
+        why=(
+            "The model runner's buffers are sized by these limits, so a step beyond them crashes it or corrupts memory."
+        ),
+        clauses={
+            "budget, running, model-length, adapters, encoder-budget": "A step passes that limit. The drafter's share counts toward the budget.",
+            "no-tokens, drafts": "A request in a step has no token that is not a draft, or too many drafts.",
+            "no-room-to-sample": "Drafts reach the model length, so the token after them has no place.",
+            "split-prompt, split-item": (
+                "A prompt or an item is split that must stay whole. The key says `entered` if the chunk began before"
+                " the item."
+            ),
+            "seats": "The worker has no place left, because it never heard of a reset's victims.",
+        },
+    ),
+    "ledger": Property(
+        headline="The scheduler loses track of a request",
+        rule="A request moves only by computing, a hit, a load or a rollback, gets its own output, and ends once.",
+        why=(
+            "Otherwise a client gets tokens that are skipped, doubled or cut short, or the worker keeps a request "
+            "for ever."
+        ),
+        clauses={
+            "start, restart, not-admitted": (
+                "A position moves other than by a hit, a load or its failure, a preemption, rejected drafts or the "
+                "end of a turn."
+            ),
+            "unknown-token, early-drafts": "A step runs past the known tokens, or has drafts in their place.",
+            "output, ending, output-after-end": "The output is not the fake model's continuation, up to the stop token or length "
+            "limit.",
+            "unknown-request, not-open, undescribed, worker-not-told": "The worker and the scheduler disagree on which requests exist.",
+        },
+    ),
+    "watermark": Property(
+        headline="An admission eats into the reserve",
+        rule="An admission leaves the declared reserve of blocks free.",
+        why="The reserve lets running requests grow. Without it, what was just admitted is soon preempted.",
+        clauses={
+            "reserve, reserve-alone": (
+                "An admission leaves less free than the declared reserve. A Layout may spare a request that would "
+                "run alone."
+            ),
+        },
+        needs=("watermark",),
+    ),
+    "fairness": Property(
+        headline="A request loses its turn",
+        rule="No request is served ahead of one that is earlier by the declared policy and waits for nothing.",
+        why="A request that can be overtaken once can be overtaken for as long as traffic lasts.",
+        clauses={
+            "overtaken": "A request is admitted ahead of an earlier one that waits for nothing. Ties may "
+            "go either way.",
+            "passed-over": "A step that preempts leaves out a running request, with budget to spare.",
+        },
+    ),
+    "no-thrash": Property(
+        headline="A request is preempted for no reason",
+        rule="A step preempts a request only after an allocation was refused, and only if that can help.",
+        why="A victim loses its KV and computes it all again, which for a long prompt takes seconds.",
+        clauses={
+            "needless-preemption": "A step preempts more requests than it had allocations refused.",
+            "futile-preemption": "For one request, a step preempts several whose blocks cannot be freed yet.",
+        },
+    ),
+    "pause": Property(
+        headline="A paused engine does not keep still",
+        rule="A paused engine schedules only what its mode of pause allows.",
+        why="Operators pause an engine to swap its weights. A request that runs across the swap mixes two models.",
+        clauses={
+            "scheduled": "A step serves a request under `keep`, or one that has not started under `wait`.",
+            "over-early": "Under `wait`, the engine is idle while a request that has started holds blocks.",
+        },
+        needs=("pause",),
+    ),
+    "zeroing": Property(
+        headline="A block is used with stale bytes in it",
+        rule="Where the layout needs it, a new block is zeroed before it is used, and a loaded one never is.",
+        why=(
+            "What a Mamba state leaves in a block can read as NaN to an attention kernel, and zeroing a loaded "
+            "block destroys its KV."
+        ),
+        clauses={
+            "not-zeroed": "In a model with Mamba layers, attention uses a new block that was neither zeroed"
+            " nor loaded.",
+            "loaded-block": "A block is zeroed while a load writes it.",
+        },
+        needs=("mamba",),
+    ),
+    "no-crash": Property(
+        headline="The engine dies or stops responding",
+        rule="No request that the front end lets through makes the engine raise, exit or spin.",
+        why="The scheduler is one loop for all clients, so one request takes down every other.",
+        clauses={
+            "raise, exit, spin": "The engine raises or exits, or one call takes 5 s of CPU or 60 s of wall time.",
+        },
+    ),
+}
+OF_BUCKETS = {
+    "bucket-coverage": Property(
+        headline="A batch has no warmed bucket",
+        rule="Each shape of batch that can occur is looked up to a warmed bucket that holds it.",
+        why="A shape without a bucket is compiled while clients wait, or crashes the runner.",
+        clauses={
+            "prompt, prompt-with-context, prompt-batch, decode": "A shape of that kind fits no warmed bucket.",
+            "lookup": "A shape fits a warmed bucket, and is given another.",
+        },
+    ),
+    "bucket-feasible": Property(
+        headline="A bucket cannot be used",
+        rule="Some shape is looked up to each warmed bucket, and no bucket passes a hard limit.",
+        why="Each bucket costs time at every start, and one past a limit overruns the runner's buffers.",
+        clauses={
+            "unused": "No shape that can occur is looked up to a warmed bucket.",
+            "sequences, budget, pool, alignment": "A bucket, warmed or made for a miss, passes that limit.",
+        },
+    ),
+    "bucket-padding": Property(
+        headline="A batch is padded too much",
+        rule="Padding keeps the strategy's `pad_max` and `pad_percent`, wherever the step and the minimum allow it.",
+        why="Padded tokens cost as much to compute as real ones.",
+        clauses={
+            "prompt, decode": "A shape of that phase is padded past the limits of one dimension.",
+        },
+    ),
+}
+CATALOGUE = OF_SCHEDULERS | OF_BUCKETS

@@ -1,0 +1,1 @@
+"""The trace viewer: one self-contained page for each finding."""
