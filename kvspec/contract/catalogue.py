@@ -69,7 +69,7 @@ OF_SCHEDULERS = {
         },
     ),
     "kv-lifetime": Property(
-        headline="A block is used after it was given away",
+        headline="A block is used by a request that does not hold it",
         rule="No block or encoder output is handed on while a step, its drafter or a transfer still needs it.",
         why=(
             "This is a use after free. It does harm only when the block is reused in time, so it shows under load "
@@ -111,7 +111,8 @@ OF_SCHEDULERS = {
             "The model runner's buffers are sized by these limits, so a step beyond them crashes it or corrupts memory."
         ),
         clauses={
-            "budget, running, model-length, adapters, encoder-budget": "A step passes that limit. The drafter's share counts toward the budget.",
+            "budget, running, model-length, adapters, encoder-budget": "A step passes that limit. The drafter's "
+            "share counts toward the budget.",
             "no-tokens, drafts": "A request in a step has no token that is not a draft, or too many drafts.",
             "no-room-to-sample": "Drafts reach the model length, so the token after them has no place.",
             "split-prompt, split-item": (
@@ -134,9 +135,11 @@ OF_SCHEDULERS = {
                 "end of a turn."
             ),
             "unknown-token, early-drafts": "A step runs past the known tokens, or has drafts in their place.",
-            "output, ending, output-after-end": "The output is not the fake model's continuation, up to the stop token or length "
+            "output, ending, output-after-end": "The output is not the fake model's continuation, up to the "
+            "stop token or length "
             "limit.",
-            "unknown-request, not-open, undescribed, worker-not-told": "The worker and the scheduler disagree on which requests exist.",
+            "unknown-request, not-open, undescribed, worker-not-told": "The worker and the scheduler disagree "
+            "on which requests exist.",
         },
     ),
     "watermark": Property(

@@ -22,9 +22,11 @@ from kvspec.spec.player import crash_of
 _PARENT_GONE, _CLONE_WANTED = 111, 112
 
 Result = TypeVar("Result")
+Answer = Callable[[Any, Connection], object]
+"""Takes a message, and the connection that it came by."""
 
 
-def serve_in_forks(parent: Connection, answer: Callable[[Any], object]) -> None:
+def serve_in_forks(parent: Connection, answer: Answer) -> None:
     # A collection would otherwise walk the whole engine in every fork, and so copy its memory.
     gc.freeze()
     while True:
@@ -83,12 +85,12 @@ def collect_rarely() -> None:
     gc.set_threshold(50_000)
 
 
-def _serve(parent: Connection, answer: Callable[[Any], object]) -> int:
+def _serve(parent: Connection, answer: Answer) -> int:
     collect_rarely()
     try:
         while not isinstance(message := parent.recv(), Restart | Clone):
             try:
-                parent.send(answer(message))
+                parent.send(answer(message, parent))
             except KvspecError as error:
                 parent.send(error)
     except (EOFError, ConnectionError):

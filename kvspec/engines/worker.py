@@ -107,14 +107,14 @@ def main(parent: Connection) -> None:
 
     tracer = cache(lambda: Tracer(getattr(adapter, "covered_modules", ())))
 
-    def answer(message: Any) -> object:
+    def answer(message: Any, asker: Connection) -> object:
         if isinstance(message, Reached):
             return tracer().reached()
         if not isinstance(message, Scenario):
             return adapter.answer(message)
         try:
             # The Layout goes first, in case the engine takes the process down.
-            return _objection(setup.engine.plugin, message) or run(adapter, message, parent.send)
+            return _objection(setup.engine.plugin, message) or run(adapter, message, asker.send)
         except Spent:
             return Restart()
 

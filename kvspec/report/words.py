@@ -46,7 +46,7 @@ def setting_text(finding: Finding, knob: str, value: Any) -> str:
     if (knob, value) == ("drafts", 0):
         return "speculative decoding off"
     if isinstance(value, bool):
-        return name if value else f"{name} off"
+        return name if value else f"{name} turned off"
     return f"{name} {value}"
 
 

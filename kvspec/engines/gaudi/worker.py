@@ -31,7 +31,7 @@ def main(parent: Connection) -> None:
         parent.send(KvspecError(f"cannot load vllm-gaudi's bucketing in {sys.executable}: {problem}"))
         return
     parent.send(Ready("the buckets of vllm-gaudi", "", {}, {}, engine.default_strategy))
-    serve_in_forks(parent, lambda question: answer(engine, *question))
+    serve_in_forks(parent, lambda question, _: answer(engine, *question))
 
 
 if __name__ == "__main__":

@@ -74,6 +74,7 @@ class _Reel:
         self.frames: list[Frame] = []
         self.coming = Frame()
         self.held: dict[str, BlocksByGroup] = {}
+        self.computed: dict[str, int] = {}
         self.blocks = 0
 
     def enter(self, record: Record) -> None:
@@ -133,9 +134,12 @@ class _Reel:
 
     def _work(self, work: Work) -> dict[str, Any]:
         groups: list[dict[str, Any]] = []
-        end = work.start + work.count
+        # An announced start may run ahead by the rejected drafts in flight.
+        start = work.start if work.admitted else min(work.start, self.computed.get(work.request, work.start))
+        end = start + work.count
+        self.computed[work.request] = end - work.drafts + work.accepted
         for index, group in enumerate(self.layout.groups):
-            first = group.first_read(work.start)
+            first = group.first_read(start)
             seen: dict[str, Any] = {"first": first}
             if work.accesses:
                 seen |= {"read": work.accesses[index].read, "written": work.accesses[index].written}
@@ -143,14 +147,14 @@ class _Reel:
                 seen["new"] = work.new_blocks[index] if index < len(work.new_blocks) else ()
                 seen["columns"] = [
                     first // group.block_size,
-                    work.start // group.block_size,
+                    start // group.block_size,
                     blocks_for(end, group.block_size),
                 ]
             self.blocks += len(seen.get("new", ())) + len(seen.get("read", ()))
             groups.append(seen)
         return {
             "request": work.request,
-            "start": work.start,
+            "start": start,
             "count": work.count,
             "fresh": work.admitted,
             "groups": groups,

@@ -31,8 +31,7 @@ _KINDS = {
     "full": "Full attention reads the cached results of every earlier token.",
     "window": "A sliding window reads only the last few tokens, so older blocks can be given back.",
     "chunked-local": "Chunked-local attention reads back only to the start of its own chunk of the text.",
-    "mamba": "A Mamba layer keeps one running state in place of a result for each token. A state can be cached only at "
-    "the edge of a block, so with prefix caching a scheduler cuts each chunk of a prompt back to such an edge.",
+    "mamba": "A Mamba layer keeps one running state in place of a result for each token.",
 }
 
 
@@ -45,7 +44,7 @@ def finding_page(finding: AnyFinding, engine: str, command: str) -> str:
     else:
         settings = [(printable(line), "") for line in settings_lines(finding.scenario.config)]
         events = events_text(finding.witness.events, EVENTS_SHOWN) if finding.witness else []
-        particulars = {"settings": settings, "events": events, "remedies": [], "kinds": [], "sides": []}
+        particulars = {"settings": settings, "events": events, "remedies": [], "hint": "", "kinds": [], "sides": []}
     script, style = _source("viewer.js"), _source("viewer.css")
     return _template().render(
         about=about,
@@ -71,9 +70,23 @@ def _of_a_scheduler(finding: Finding, engine: str) -> dict[str, Any]:
         "settings": [(printable(text), meanings.get(knob, "")) for knob, text in settings.items()],
         "events": events_text(finding.scenario.events, EVENTS_SHOWN),
         "remedies": remedies(finding),
+        "hint": _rounding_hint(finding),
         "kinds": [_KINDS[kind] for kind in dict.fromkeys(group.kind for group in config.groups)],
         "sides": [_side(side, is_alone=len(sides) == 1) for side in sides],
     }
+
+
+def _rounding_hint(finding: Finding) -> str:
+    """A stall shows no step to learn from, so the sizes have to tell the story."""
+    layout = finding.run.layout
+    room = min(layout.token_budget - layout.draft_slots, layout.long_prefill_threshold or layout.token_budget)
+    if finding.key != "progress:zero-tokens" or not layout.caches_states or room >= layout.block_size:
+        return ""
+    return (
+        f"This model has Mamba layers, whose state can be cached only at the edge of a block, so a long prompt is "
+        f"computed in whole blocks of {layout.block_size} tokens. But a step has room for only {room}. Rounded down "
+        "to whole blocks that is nothing, so the prompt never starts."
+    )
 
 
 def _side(side: Side, is_alone: bool) -> dict[str, Any]:
