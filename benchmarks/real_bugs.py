@@ -1,6 +1,6 @@
 """How soon does the ordinary search find the bugs that vLLM has fixed?
 
-It searches each affected release in real_bugs.toml, until that release's bugs are found or the time is up.
+It searches each affected release in docs/fixed_bugs.toml, until that release's bugs are found or the time is up.
 To measure another commit, put its checkout on PYTHONPATH.
 """
 
@@ -45,7 +45,9 @@ class Bug:
         return self.explains(finding) and fixed.examine(finding.scenario).verdict in clean
 
 
-BUGS = [Bug(**entry) for entry in tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["bug"]]
+BUGS = [
+    Bug(**entry) for entry in tomllib.loads((Path(__file__).parents[1] / "docs/fixed_bugs.toml").read_text())["bug"]
+]
 
 
 def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, float]:

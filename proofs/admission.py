@@ -13,7 +13,7 @@ from kvspec.spec.layout import EncoderLayout
 from kvspec.spec.media import Item
 
 
-@theorem(twin=Edit(has_room, "new + revived", "min(new, 1) + revived"))
+@theorem(twin=Edit(has_room, "new + revived", "min(new, 1) + revived"), backs=("watermark",))
 def watermark_check_is_exact_in_blocks(new: int, revived: int, free: int, watermark: int, running: int) -> bool:
     """While a request runs, an admission is granted exactly if the watermark is still free once its new blocks, in
     all groups together, and the cached blocks that it revives are taken."""
@@ -33,7 +33,7 @@ def longest_prompt_under_a_watermark(block: int, length: int, prompt: int, pool:
     return fits == (prompt <= (pool - 1 - watermark) * block)
 
 
-@theorem(twin=Edit(reserve, "if running else", "if running >= 0 else"))
+@theorem(twin=Edit(reserve, "if running else", "if running >= 0 else"), backs=("progress",))
 def lone_request_passes_any_watermark(block: int, length: int, prompt: int, pool: int, watermark: int) -> bool:
     """In a pool that the reference accepts for full attention, any prompt is admitted once nothing else holds blocks,
     however high the watermark."""
@@ -44,7 +44,7 @@ def lone_request_passes_any_watermark(block: int, length: int, prompt: int, pool
     return has_room(slot_columns(given, group, prompt, 0), 0, pool - 1 - reserve(given, running=0))
 
 
-@theorem(twin=Edit(media.encoder_room, "max(", "min("))
+@theorem(twin=Edit(media.encoder_room, "max(", "min("), backs=("progress",))
 def item_fits_an_idle_encoder(budget: int, largest: int, size: int) -> bool:
     """Any item can be encoded in a step that encodes nothing else, once no other output is in use."""
     assume(budget >= 1, size >= 1, size <= largest)
@@ -52,7 +52,7 @@ def item_fits_an_idle_encoder(budget: int, largest: int, size: int) -> bool:
     return media.fits_encoder(EncoderLayout(False, largest, room, room), size, spent=0, in_use=0)
 
 
-@theorem(twin=Edit(media.stretch, "max(count, rest_of_item)", "count"))
+@theorem(twin=Edit(media.stretch, "max(count, rest_of_item)", "count"), backs=("progress",))
 def whole_item_gets_its_step(
     length: int, budget: int, threshold: int, share: int, largest: int, start: int, end: int, known: int
 ) -> bool:

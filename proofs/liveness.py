@@ -48,7 +48,11 @@ def gets_a_token(rules: Rules, given: Layout, start: int, known: int, admitted: 
     return rules.count(accepted, Ask(start, wanted, known, bool(admitted))) >= 1
 
 
-@theorem(twin=Edit(sizing.limits_refusal, "budget < 1", "budget < 0"))
+@theorem(
+    twin=Edit(sizing.limits_refusal, "budget < 1", "budget < 0"),
+    backs=("progress",),
+    converse="limits_are_refused_only_if_a_request_starves",
+)
 def lone_request_gets_a_token(
     mamba: int,
     block: int,
@@ -79,7 +83,7 @@ def limits_are_refused_only_if_a_request_starves(
     return SOUND.count(given, Ask(0, length - 1, length - 1, admitted=True)) == 0
 
 
-@theorem(twin=Edit(sizing.budget_left, "requests_taken + 1", "requests_taken"))
+@theorem(twin=Edit(sizing.budget_left, "requests_taken + 1", "requests_taken"), backs=("step-limits",))
 def step_keeps_its_limits(
     mamba: int, block: int, budget: int, threshold: int, whole: int, share: int, prompt: int, tokens: int, requests: int
 ) -> bool:
@@ -134,7 +138,11 @@ def lookahead_fits(rules: Rules, given: Layout, chunks_done: int, known: int) ->
     return fits(rules, given, chunks_done, known)
 
 
-@theorem(twin=Edit(sizing.least_pool, "len(layout.reserved) + ", ""))
+@theorem(
+    twin=Edit(sizing.least_pool, "len(layout.reserved) + ", ""),
+    backs=("progress", "completion"),
+    converse="least_pool_is_needed",
+)
 def accepted_request_fits_the_pool(
     kind: int, block: int, span: int, length: int, lookahead: int, whole: int, blocks: int, chunks_done: int, known: int
 ) -> bool:
@@ -162,7 +170,7 @@ def least_pool_is_needed(kind: int, block: int, span: int, length: int, lookahea
     return blocks_for_chunk(SOUND, given, position, position + 1) == SOUND.least_pool(given)
 
 
-@theorem(twin=Edit(sizing.last_length, "min(", "max("))
+@theorem(twin=Edit(sizing.last_length, "min(", "max("), backs=("completion",))
 def lone_request_finishes(
     prompt: int, max_tokens: int, length: int, known: int, computed: int, count: int, drafts: int, accepted: int
 ) -> bool:

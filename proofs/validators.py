@@ -58,7 +58,10 @@ def block_within_budget_fails_with_a_share(block: int, length: int, budget: int,
     return V18.limits_refusal(given) is None and V18.count(given, first_chunk_of_the_longest_prompt(given)) == 0
 
 
-@theorem(twin=Edit(alignment_can_progress, "limit >= given.block_size", "limit >= given.block_size - 1"))
+@theorem(
+    twin=Edit(alignment_can_progress, "limit >= given.block_size", "limit >= given.block_size - 1"),
+    converse="weakest_alignment_rule_is_needed",
+)
 def weakest_alignment_rule_suffices(
     block: int, length: int, budget: int, threshold: int, lookahead: int, share: int, seats: int, start: int, known: int
 ) -> bool:
@@ -107,7 +110,7 @@ def older_capacity_check_is_needed_but_a_block_short(block: int, length: int) ->
     return all(blocks_for_chunk(rules, given, 0, length - 1) == rules.least_pool(given) + 1 for rules in (V16, V18))
 
 
-@theorem(twin=Edit(startup.all_groups_and_null_block, "1 + sum", "sum"))
+@theorem(twin=Edit(startup.all_groups_and_null_block, "1 + sum", "sum"), converse="capacity_check_of_0_35_is_needed")
 def capacity_check_of_0_35_suffices_without_lookahead(
     kind: int, block: int, span: int, length: int, budget: int, blocks: int, chunks_done: int, known: int
 ) -> bool:

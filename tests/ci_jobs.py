@@ -50,9 +50,9 @@ def open_pull_request(project, edited):
     It ends on the merge of the two, as GitHub checks it out. kvspec's source is where the recipes look for it.
     """
     source = project / "third_party/kvspec"
-    for folder in ("kvspec", "models", "proofs"):
+    for folder in ("docs", "kvspec", "models", "proofs"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("pyproject.toml", "README.md"):
+    for file in ("LICENSE", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, source)
 
     def commit():

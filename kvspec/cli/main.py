@@ -296,6 +296,17 @@ def conformance(engine: Annotated[str, typer.Argument(help="An engine, as for ch
         raise typer.Exit(adapters.check_adapter(engine))
 
 
+@app.command()
+def docs(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or one from this command.")],
+) -> None:
+    """Write the spec pages in Markdown, after running the proofs, models and searches that they report."""
+    from kvspec.cli import documenting
+
+    with _errors_as_messages():
+        raise typer.Exit(documenting.write_pages(folder))
+
+
 class _WithCommand(TyperCommand):
     """Keeps what follows `--` apart from the files before it."""
 

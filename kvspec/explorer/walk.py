@@ -14,6 +14,7 @@ from kvspec.explorer.world import World
 from kvspec.reference.rules import Rules
 from kvspec.spec.finding import key_of
 from kvspec.spec.model import Model
+from kvspec.spec.scenario import Event
 
 STATES_BETWEEN_REPORTS = 256
 
@@ -40,6 +41,7 @@ def explore(
     limits: Limits,
     stopped: Callable[[], bool] = lambda: False,
     on_progress: Callable[[Exploration], None] = lambda exploration: None,
+    on_edge: Callable[[World, Event, World], None] | None = None,
 ) -> Exploration:
     """Raises Refused if the rules refuse the model's config."""
     result, start = Exploration(), World(rules, model.config)
@@ -59,6 +61,8 @@ def explore(
         for index, event in enumerate(world.moves(arrivals, model.workload.aborts)):
             world = pickle.loads(saved) if index else world
             violation, emits = world.apply(event)
+            if on_edge:
+                on_edge(pickle.loads(saved), event, world)
             target = BROKEN if violation else numbers.setdefault(digest(world), graph.states)
             if target == graph.states:
                 frontier.append(freezer.freeze(world))

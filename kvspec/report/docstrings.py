@@ -1,9 +1,13 @@
-"""The sentences that the source has beside its fields."""
+"""The sentences that the source has beside its functions and fields."""
 
 import ast
 import inspect
 from functools import cache
 from itertools import pairwise
+
+
+def summary_of(function: object) -> str:
+    return " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
 
 
 @cache

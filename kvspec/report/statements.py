@@ -8,13 +8,13 @@ def statement_text(statement: Statement) -> str:
     lines = [f"{statement.verdict}: {statement.name} ({proof.seconds:.1f} s)", f"  {statement.sentence}"]
     lines.append(f"  given {'; '.join(statement.premises)}")
     if proof.counterexample:
-        lines.append(f"  false for {_values(proof.counterexample)}")
+        lines.append(f"  false for {values_text(proof.counterexample)}")
     elif proof.witness:
-        lines.append(f"  the premises hold for {_values(proof.witness)}")
+        lines.append(f"  the premises hold for {values_text(proof.witness)}")
     if statement.note:
         lines.append(f"  {statement.note}")
     return "\n".join(lines)
 
 
-def _values(values: dict[str, int]) -> str:
+def values_text(values: dict[str, int]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())

@@ -12,6 +12,7 @@ from kvspec.search.summary import Summary
 from kvspec.spec.buckets.finding import BucketFinding
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
+from kvspec.spec.kinds import AnyFinding
 
 EVENTS_SHOWN = 20
 WITNESS_EVENTS_SHOWN = 4
@@ -19,16 +20,18 @@ RUNNER_MODEL = "what a runner asks for is kvspec's model of it; no runner was ru
 
 
 def finding_text(saved: Saved) -> str:
-    finding = saved.finding
-    sections = (
-        _scheduling_sections(finding) if isinstance(finding, Finding) else _bucket_sections(finding, saved.witness)
-    )
-    lines = [title(finding), f"  {finding.violation.message}", ""]
-    for heading, rows in (
-        sections | {"page": [str(saved.page)] if saved.page else [], "replay": [saved.command]}
-    ).items():
-        lines += (f"  {heading if index == 0 else '':8}{row}" for index, row in enumerate(rows))
-    return "\n".join(map(printable, lines))
+    files = {"page": [str(saved.page)] if saved.page else [], "replay": [saved.command]}
+    return "\n".join([*trace_lines(saved.finding, saved.witness), *_lines(files)])
+
+
+def trace_lines(finding: AnyFinding, witness: Path | None = None) -> list[str]:
+    sections = _scheduling_sections(finding) if isinstance(finding, Finding) else _bucket_sections(finding, witness)
+    return [*map(printable, (title(finding), f"  {finding.violation.message}", "")), *_lines(sections)]
+
+
+def _lines(sections: dict[str, list[str]]) -> Iterator[str]:
+    for heading, rows in sections.items():
+        yield from (printable(f"  {'' if index else heading:8}{row}") for index, row in enumerate(rows))
 
 
 def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:

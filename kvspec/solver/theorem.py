@@ -14,6 +14,10 @@ class Theorem:
     claim: Claim
     twin: Edit
     """A change to the spec under which the theorem must be false."""
+    backs: tuple[str, ...] = ()
+    """The properties of the contract that it bears on."""
+    converse: str = ""
+    """The theorem that shows this one to be tight."""
 
     @property
     def name(self) -> str:
@@ -28,8 +32,8 @@ class Theorem:
         return premises_of(self.claim)
 
 
-def theorem(twin: Edit) -> Callable[[Claim], Theorem]:
-    return lambda claim: Theorem(claim, twin)
+def theorem(twin: Edit, backs: tuple[str, ...] = (), converse: str = "") -> Callable[[Claim], Theorem]:
+    return lambda claim: Theorem(claim, twin, backs, converse)
 
 
 def premises_of(claim: Claim) -> list[str]:

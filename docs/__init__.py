@@ -1,0 +1,1 @@
+"""The manual. Its lists of faults ship in the package, as `kvspec.manual`, for the spec pages to quote."""

@@ -1,0 +1,1 @@
+"""The spec pages, made from the source."""

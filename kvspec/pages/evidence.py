@@ -1,0 +1,130 @@
+"""Runs what the pages report: a search on each twin, each proof, and each model."""
+
+from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+
+from kvspec.engines.forks import collect_rarely
+from kvspec.explorer.walk import Limits, explore
+from kvspec.explorer.world import World
+from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transfer_phase
+from kvspec.proofs.catalogue import THEOREMS
+from kvspec.reference.buckets.engine import BucketReference
+from kvspec.reference.buckets.rules import BucketRules
+from kvspec.reference.engine import Reference
+from kvspec.reference.rules import SOUND, Rules
+from kvspec.search.backends import InProcess, Target
+from kvspec.search.buckets.campaign import search_buckets
+from kvspec.search.buckets.targets import BucketTarget
+from kvspec.search.campaign import search
+from kvspec.search.exploring import find_model
+from kvspec.search.plan import Plan
+from kvspec.search.proving import DEFAULT_SECONDS
+from kvspec.search.summary import Summary
+from kvspec.solver.prover import Values, prove, smtlib
+from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.spec.buckets.engine import ask
+from kvspec.spec.features import Features, features_of
+from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.model import Model
+from kvspec.spec.scenario import Event, Scenario
+from kvspec.twins.buckets import BUCKET_TWINS
+from kvspec.twins.properties import TWINS
+
+MOST_SCENARIOS = 3000
+
+
+def twin_of(name: str) -> Rules | BucketRules | None:
+    return TWINS.get(name) or next((rules for key, rules in BUCKET_TWINS.items() if key.startswith(f"{name}:")), None)
+
+
+def catch_twin(name: str) -> AnyFinding | None:
+    """The first failure of the property that the ordinary search finds in its twin, shrunk."""
+    summary, twin = Summary("a twin"), twin_of(name)
+
+    def caught() -> AnyFinding | None:
+        return next((each for each in summary.findings if each.violation.property == name), None)
+
+    def stopped() -> bool:
+        return caught() is not None
+
+    if isinstance(twin, Rules):
+        search(Target(InProcess(Reference(twin)), "a twin"), Plan(1, scenarios=MOST_SCENARIOS), summary, stopped)
+    elif isinstance(twin, BucketRules):
+        target = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
+        search_buckets(target, Plan(1, scenarios=MOST_SCENARIOS, offered=BUCKET_FEATURES), summary, stopped)
+    return caught()
+
+
+@dataclass(frozen=True)
+class Decided:
+    verdict: str
+    witness: Values | None
+    script: str
+    against_twin: Values | None
+    """Values for which the theorem is false once its twin is applied."""
+
+
+def decide(name: str) -> Decided:
+    theorem = THEOREMS[name]
+    proof = prove(theorem.claim, DEFAULT_SECONDS)
+    with theorem.twin.applied():
+        twin = prove(theorem.claim, DEFAULT_SECONDS)
+    return Decided(proof.verdict, proof.witness, smtlib(proof), twin.counterexample)
+
+
+@dataclass(frozen=True)
+class Explored:
+    model: Model
+    states: int
+    holds: bool
+    """Every state was visited, and none breaks the contract."""
+    of_requests: set[Transition]
+    of_transfers: set[Transition]
+
+    @property
+    def features(self) -> Features:
+        return features_of(Scenario(self.model.config, ()))
+
+
+def exhaust(name: str) -> Explored:
+    model, requests, transfers = find_model(name), Lifecycle(request_phase), Lifecycle(transfer_phase)
+
+    def note(before: World, event: Event, after: World) -> None:
+        requests.note(before, event, after)
+        if model.config.connector != "none":
+            transfers.note(before, event, after)
+
+    found = explore(model, SOUND, Limits(), on_edge=note)
+    holds = not (found.cut_off or found.violations or found.graph.livelocks())
+    return Explored(model, found.graph.states, holds, requests.transitions, transfers.transitions)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """By the name of the property, the theorem and the model."""
+
+    failures: dict[str, AnyFinding | None]
+    theorems: dict[str, Decided]
+    models: dict[str, Explored]
+
+    def gaps(self) -> list[str]:
+        return [
+            *(f"no twin was caught breaking {name}" for name, failure in self.failures.items() if failure is None),
+            *(f"{name} is {each.verdict}" for name, each in self.theorems.items() if each.verdict != "proved"),
+            *(f"the twin of {name} was not refuted" for name, each in self.theorems.items() if not each.against_twin),
+            *(f"the model {name} was not seen to hold" for name, each in self.models.items() if not each.holds),
+        ]
+
+
+def gather(properties: Collection[str], theorems: Collection[str], models: Collection[str]) -> Evidence:
+    with ProcessPoolExecutor(mp_context=get_context("fork"), initializer=collect_rarely) as pool:
+        explored, failures = pool.map(exhaust, models), pool.map(catch_twin, properties)
+        decided = pool.map(decide, theorems)
+        return Evidence(
+            dict(zip(properties, failures, strict=True)),
+            dict(zip(theorems, decided, strict=True)),
+            dict(zip(models, explored, strict=True)),
+        )

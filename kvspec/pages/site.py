@@ -1,0 +1,115 @@
+"""Fills in the templates."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_SCHEDULERS
+from kvspec.files.scenarios import scenario_text
+from kvspec.pages.diagrams import diagram
+from kvspec.pages.evidence import Evidence, gather, twin_of
+from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
+from kvspec.pages.lifecycles import REQUEST_PHASES, TRANSFER_PHASES
+from kvspec.pages.sources import checks_of, code_of, rules_by_heading
+from kvspec.proofs.catalogue import THEOREMS, TOPICS
+from kvspec.reference.buckets.profiles import BUCKET_RULE_SETS
+from kvspec.reference.buckets.rules import SOUND_BUCKETS
+from kvspec.reference.profiles import RULE_SETS
+from kvspec.reference.rules import SOUND
+from kvspec.report.markdown import block
+from kvspec.report.rules import changes
+from kvspec.report.statements import values_text
+from kvspec.report.text import trace_lines
+from kvspec.report.viewer.page import finding_page
+from kvspec.search.exploring import shipped_models
+from kvspec.search.scope import NEWEST
+from kvspec.solver.edits import source_of
+from kvspec.spec.features import FEATURES
+
+Pages = Iterator[tuple[str, str]]
+"""Each file's path and text."""
+
+MARK = "<!-- Made by `kvspec docs`. Edit the source, not this. -->"
+
+
+def all_evidence() -> Evidence:
+    return gather(CATALOGUE, THEOREMS, shipped_models())
+
+
+def spec_pages(evidence: Evidence) -> dict[str, str]:
+    """In the order in which a site lists them."""
+    topics = {topic: [each for each in TOPICS[topic] if each.name in evidence.theorems] for topic in TOPICS}
+    rules = rules_by_heading(SOUND, "") | rules_by_heading(SOUND_BUCKETS, "Buckets")
+    successions = [
+        (old, new, list(changes(sets[old], sets[new])))
+        for sets in (RULE_SETS, BUCKET_RULE_SETS)
+        for old, new in pairwise(sets)
+    ]
+    faults = {"found": list(found_by_kvspec()), "fixed": list(fixed_in_vllm())}
+    return {
+        "index.md": _page("index", evidence=evidence, catalogue=CATALOGUE, topics=topics),
+        **{path: text for name in evidence.failures for path, text in _property(name, evidence, faults)},
+        **{path: text for name in evidence.theorems for path, text in _theorem(name, evidence)},
+        "rules.md": _page("rules", sections=rules),
+        **dict(_lifecycles(evidence)),
+        "releases.md": _page("releases", successions=successions),
+        "engines.md": _page("engines", scopes=NEWEST, features=FEATURES, properties=OF_SCHEDULERS, **faults),
+    }
+
+
+def _property(name: str, evidence: Evidence, faults: dict[str, Any]) -> Pages:
+    about, failure, twin = CATALOGUE[name], evidence.failures[name], twin_of(name)
+    is_of_buckets = name in OF_BUCKETS
+    models = {} if is_of_buckets else evidence.models
+    page = _page(
+        "property",
+        name=name,
+        about=about,
+        checks=list(checks_of(name)),
+        twin=list(changes(SOUND_BUCKETS if is_of_buckets else SOUND, twin)) if twin else [],
+        trace=trace_lines(failure) if failure else None,
+        theorems={THEOREMS[each]: it for each, it in evidence.theorems.items() if name in THEOREMS[each].backs},
+        models={each: it for each, it in models.items() if it.features.issuperset(about.needs)},
+        engines=["vllm-gaudi"] if is_of_buckets else [each for each in NEWEST if name in NEWEST[each].properties],
+        **{kind: [fault for fault in listed if fault.breaks(name)] for kind, listed in faults.items()},
+    )
+    yield f"properties/{name}.md", page
+    if failure:
+        yield f"traces/{name}.json", scenario_text(failure.scenario)
+        yield f"traces/{name}.html", finding_page(failure, "a broken twin", f"kvspec replay {name}.json ENGINE")
+
+
+def _theorem(name: str, evidence: Evidence) -> Pages:
+    theorem, decided = THEOREMS[name], evidence.theorems[name]
+    definition = source_of(theorem.claim)
+    definition.decorator_list, definition.body = [], definition.body[bool(theorem.sentence) :]
+    code, edited = ast.unparse(definition), code_of(theorem.twin.function)
+    yield f"theorems/{name}.md", _page("theorem", theorem=theorem, decided=decided, code=code, edited=edited)
+    yield f"theorems/{name}.smt2", decided.script
+
+
+def _lifecycles(evidence: Evidence) -> Pages:
+    models = evidence.models.values()
+    machines = {
+        "request": (REQUEST_PHASES, sorted({move for each in models for move in each.of_requests})),
+        "transfer": (TRANSFER_PHASES, sorted({move for each in models for move in each.of_transfers})),
+    }
+    yield "lifecycles.md", _page("lifecycles", machines=machines, models=evidence.models)
+    for name, (phases, transitions) in machines.items():
+        yield f"{name}.svg", diagram(list(phases), transitions)
+
+
+def _page(template: str, /, **values: Any) -> str:
+    return f"{_templates().get_template(f'{template}.md').render(values).rstrip()}\n\n{MARK}\n"
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("kvspec.pages")
+    jinja = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters |= {"block": block, "values": values_text, "code": code_of}
+    return jinja

@@ -1,0 +1,32 @@
+site_name: kvspec
+site_description: What an LLM scheduler must do, checked against real engines
+strict: true
+# These two, and the theme's lack of a web font, let the site work from a folder with no network.
+use_directory_urls: false
+plugins: [search]
+hooks: [docs/hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.tabs]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+nav:
+  - Start: [index.md, mamba-hang.md, limits.md]
+  - Use: [usage.md, lint.md, ci.md, known-findings.md, scaling.md, diff.md, engines.md, plugins.md, other-engines.md, buckets.md, formats.md]
+  - Extend: [architecture.md, contract.md, properties.md, reference.md, proofs.md, models.md, adapters.md]
+  - Results: [findings.md, benchmark.md, measurements.md, speed.md]
