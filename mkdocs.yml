@@ -1,7 +1,7 @@
 site_name: kvspec
 site_description: What an LLM scheduler must do, checked against real engines
 strict: true
-# These two, and the theme's lack of a web font, let the site work from a folder with no network.
+# This, and the theme's lack of a web font, let the site work from a folder with no network.
 use_directory_urls: false
 plugins: [search]
 hooks: [docs/hooks.py]

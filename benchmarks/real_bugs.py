@@ -87,14 +87,16 @@ def main(options: Namespace) -> None:
     # Only what is asked for is passed on, since earlier commits have neither.
     more = ({"jobs": options.jobs} if options.jobs else {}) | ({"guides": True} if options.guided else {})
     for affected, fixed in by_release(options.releases):
-        hunts = [hunt(affected, fixed, Plan(seed, options.time, **more)) for seed in options.seeds]
+        limits = [options.first or options.time] + [options.time] * (len(options.seeds) - 1)
+        hunts = [hunt(affected, fixed, Plan(*each, **more)) for each in zip(options.seeds, limits, strict=True)]
         for bug in fixed:
             times += (its_times := [caught.get(bug) for caught in hunts])
             fault = f"{bug.fault} (PR {bug.pull_request})" if bug.pull_request else bug.fault
             seconds = " ".join("-" if each is None else f"{each:.1f}" for each in its_times)
             print(f"| {bug.affected} | {bug.fixed} | {fault} | {seconds} |", flush=True)
-    counted = [options.time if each is None else each for each in times]
-    print(f"{len(times) - times.count(None)} of {len(times)} found")
+    counted, firsts = [min(options.time, each or options.time) for each in times], times[:: len(options.seeds)]
+    print(f"the first seed finds {len(firsts) - firsts.count(None)} of {len(firsts)}")
+    print(f"all seeds find {sum(each < options.time for each in counted)} of {len(times)} in {options.time:g} s")
     print(f"with a miss at the limit: median {median(counted):.2f} s, geometric mean {geometric_mean(counted):.2f} s")
 
 
@@ -102,6 +104,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("releases", nargs="*")
     parser.add_argument("--time", type=float, default=60)
+    parser.add_argument("--first", type=float, help="a longer time for the first seed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--guided", action="store_true", help="as with --corpus on an empty folder")

@@ -28,14 +28,14 @@ def fixed_in_vllm() -> Iterator[Fault]:
 
 
 def found_by_kvspec() -> Iterator[Fault]:
-    """A row of a table with a column `Key` is a fault, in the engine that the heading above it names."""
+    """A row of a table with a column `Scenario` is a fault, in the engine that the heading above it names."""
     for page in ("findings.md", "plugins.md"):
         where = ""
         for node in SyntaxTreeNode(MarkdownIt().enable("table").parse(_text(page))).children:
             if node.tag == "h2":
                 where = node.children[0].content.removeprefix("In ")
             for row in _rows(node) if node.type == "table" else ():
-                if "Key" in row:
+                if "Scenario" in row:
                     place = f"{where} {row.get('Release', '')}".strip()
                     yield Fault(place, row.get("What happens") or row["Cause"], tuple(row["Key"].split("`")[1::2]))
 

@@ -28,9 +28,11 @@ _opened: dict[str, dict[int, tuple[Subject, ExitStack]]] = {}
 def connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise KvspecError('--cluster needs Dask: in kvspec\'s folder, pip install ".[cluster]"') from None
     try:
+        get_address_host_port(address)  # A client that fails on a malformed address hangs as it closes.
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise KvspecError(f"--cluster {address}: {error}") from None

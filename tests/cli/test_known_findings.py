@@ -59,7 +59,7 @@ def test_an_entry_that_is_fixed_is_reported_and_dropped_by_an_update(tmp_path, b
 def test_a_reason_that_the_locale_cannot_print_is_escaped(tmp_path, baseline):
     baseline.write_text(baseline.read_text().replace('"reason": ""', '"reason": "déjà vu"'))
     result = kvspec(
-        "check", "--scenarios=1", "--seed=1", "--baseline=known.json", cwd=tmp_path, PYTHONIOENCODING="ascii"
+        "check", "--scenarios=4", "--seed=1", "--baseline=known.json", cwd=tmp_path, PYTHONIOENCODING="ascii"
     )
     assert (result.returncode, r"d\xe9j\xe0 vu" in result.stdout) == (0, True)
 
