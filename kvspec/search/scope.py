@@ -37,8 +37,10 @@ NEWEST = {
 
 def scope_of(target: Target) -> Scope:
     """Open the target with all features."""
-    hybrid = Config(groups=(Group("full"), Group("mamba")))
-    run = target.backend.run(Scenario(fitted(Config() if "mamba" in target.lacking else hybrid, target.sizes), ()))
+    # Only a hybrid model shows whether blocks are zeroed, and not every engine with Mamba can load one here.
+    for config in (Config(groups=(Group("full"), Group("mamba"))), Config())["mamba" in target.lacking :]:
+        if not isinstance(run := target.backend.run(Scenario(fitted(config, target.sizes), ())), NotStarted):
+            break
     if isinstance(run, NotStarted):
         raise KvspecError(f"{target.description} does not start on a roomy config: {run.reason}")
     zeroes = any(group.needs_zeroing for group in run.layout.groups)

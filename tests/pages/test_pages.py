@@ -1,0 +1,120 @@
+import re
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+
+import pytest
+from kvspec.proofs.catalogue import THEOREMS, TOPICS
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
+from support import REFERENCE, ROOT, assert_bad_input, kvspec
+
+from kvspec.cli import documenting
+from kvspec.contract.catalogue import CATALOGUE, OF_SCHEDULERS
+from kvspec.pages import site
+from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
+from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
+from kvspec.pages.sources import checks_of
+from kvspec.search.verdict import examine
+from kvspec.solver.edits import Edit
+from kvspec.solver.symbolic import assume
+from kvspec.solver.theorem import theorem
+from kvspec.spec.arithmetic import blocks_for
+
+
+@cache
+def some_evidence():
+    return gather(["pause"], ["blocks_cover_their_tokens"], ["preemption"])
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_each_property_has_its_sentences_its_code_and_a_twin(name):
+    about = CATALOGUE[name]
+    assert all(sentence.endswith(".") for sentence in (about.rule, about.why, *about.clauses.values()))
+    assert list(checks_of(name))
+    assert twin_of(name)
+
+
+def test_the_contract_reports_no_property_that_the_catalogue_lacks():
+    sources = (file.read_text() for file in files("kvspec.contract").iterdir() if file.name.endswith(".py"))
+    assert {name for text in sources for name in re.findall(r'Violation\(\s*"([^"]+)"', text)} == set(CATALOGUE)
+
+
+@pytest.mark.parametrize("name", OF_SCHEDULERS)
+def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
+    finding = catch_twin(name)
+    assert examine(REFERENCE, finding.scenario).verdict == "holds"
+    page = site.spec_pages(Evidence({name: finding}, {}, {}))[f"properties/{name}.md"]
+    assert CATALOGUE[name].rule in page
+    assert finding.violation.message in page
+
+
+@pytest.mark.parametrize("name", THEOREMS)
+def test_each_theorem_has_its_sentence_and_names_what_exists(name):
+    each = THEOREMS[name]
+    assert each.sentence.endswith(".")
+    assert set(each.backs) <= set(CATALOGUE)
+    assert each.converse in ("", *THEOREMS)
+
+
+@theorem(twin=Edit(blocks_for, "tokens + block - 1", "tokens"), backs=("pause",))
+def a_token_needs_a_block(block: int) -> bool:
+    """One token takes one block."""
+    assume(block >= 1)
+    return blocks_for(1, block) == 1
+
+
+def test_a_new_theorem_and_a_new_property_appear_with_no_page_edited(monkeypatch):
+    new = a_token_needs_a_block
+    monkeypatch.setitem(THEOREMS, new.name, new)
+    monkeypatch.setitem(TOPICS, "arithmetic", [new])
+    monkeypatch.setitem(CATALOGUE, "novel", replace(CATALOGUE["pause"], rule="Something new holds."))
+    evidence = Evidence(some_evidence().failures | {"novel": catch_twin("novel")}, {new.name: decide(new.name)}, {})
+    pages = site.spec_pages(evidence)
+    for words in (new.sentence, "`block >= 1`", "(check-sat)", "Z3 has proved"):
+        assert words in pages[f"theorems/{new.name}.md"]
+    assert f"{new.name}.md) (proved)" in pages["properties/pause.md"]
+    assert "(properties/novel.md) | Something new holds." in pages["index.md"]
+    assert evidence.gaps() == ["no twin was caught breaking novel"]
+
+
+def test_the_diagrams_have_the_explorers_transitions():
+    requests = exhaust("preemption").of_requests
+    assert {("new", "add", "queued"), ("decoding", "step", "preempted")} <= requests
+    assert not any(old == "ended" for old, _, _ in requests)
+
+
+def test_each_listed_fault_is_of_a_known_property():
+    for fault in (*found_by_kvspec(), *fixed_in_vllm()):
+        assert any(map(fault.breaks, CATALOGUE)), fault
+
+
+def test_the_command_rewrites_its_own_folder_and_says_what_is_not_established(tmp_path, monkeypatch):
+    monkeypatch.setattr(documenting, "all_evidence", some_evidence)
+    assert documenting.write_pages(tmp_path) == 0
+    monkeypatch.setattr(documenting, "all_evidence", lambda: replace(some_evidence(), failures={"pause": None}))
+    assert documenting.write_pages(tmp_path) == 3
+    assert "no twin was caught" in (tmp_path / "properties/pause.md").read_text()
+
+
+def test_the_command_leaves_another_folder_alone(tmp_path):
+    (tmp_path / "index.md").write_text("mine")
+    assert_bad_input(kvspec("docs", ".", cwd=tmp_path), "did not write")
+    assert (tmp_path / "index.md").read_text() == "mine"
+
+
+def test_the_site_builds_strictly_and_loads_nothing_from_a_network(tmp_path, monkeypatch):
+    """One trace and one proof stand for all, since this is about links. Other tests run each of them."""
+    some = some_evidence()
+    failures, theorems = (
+        dict.fromkeys(CATALOGUE, *some.failures.values()),
+        dict.fromkeys(THEOREMS, *some.theorems.values()),
+    )
+    monkeypatch.setattr(site, "all_evidence", lambda: Evidence(failures, theorems, some.models))
+    config = load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path))
+    assert config.strict
+    build(config)
+    assert {path.stem for path in tmp_path.glob("spec/properties/*.html")} == set(CATALOGUE)
+    assert {path.stem for path in tmp_path.glob("spec/theorems/*.html")} == set(THEOREMS)
+    for page in tmp_path.rglob("*.html"):
+        assert not re.search(r'<(script|link|img)\b[^>]*(src|href)="(https?:)?//', page.read_text()), page
