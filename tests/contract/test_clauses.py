@@ -168,3 +168,24 @@ def test_a_hit_across_salts_is_wrong_content():
     run = REFERENCE.run(scenario(add("a", 17), Step(2), add("b", 17, segment="a"), prefix_cache=True))
     run.trace[0].request = replace(run.trace[0].request, salt="x")
     assert first_key(run) == "kv-content:wrong-kv:full"
+
+
+@pytest.mark.parametrize(("zeroed", "position"), [(1, 0), (2, 16)])
+def test_wrong_content_names_its_block_and_first_position(zeroed, position):
+    run = REFERENCE.run(TWO)
+    in_step(1, zeroed=[zeroed])(run)
+    place = next(filter(None, map(Judge(run.layout).observe, run.trace))).place
+    assert (place.block, place.position) == (zeroed, position)
+
+
+def test_a_block_that_is_overwritten_long_after_it_was_checked_is_wrong_content():
+    run = REFERENCE.run(scenario(add("a", 50, 9)))
+    in_step(6, copies=[(2, 1)])(run)
+    assert first_key(run) == "kv-content:wrong-kv:full"
+
+
+@pytest.mark.parametrize(("span", "key"), [(20, None), (4, "window-bound:held:window")])
+def test_a_request_may_hold_what_its_window_needs_and_no_more(span, key):
+    run = REFERENCE.run(scenario(add("a", 2, 44), groups=(Group("window", 20),), token_budget=2, max_running=1))
+    in_layout(groups=(replace(run.layout.groups[0], span=span),))(run)
+    assert first_key(run) == key

@@ -46,7 +46,7 @@ def test_merged_shards_give_the_findings_of_one_run(folder, whole):
 
 def test_shards_of_a_diff_merge_with_both_sides_and_keep_what_is_known(tmp_path):
     command = ("diff", FAULTY, "reference@vllm-0.18.0", "--scenarios=16", *SEARCH[1:])
-    kvspec(*command[:3], "--scenarios=8", *SEARCH[1:], "--baseline=b.json", "--update-baseline", cwd=tmp_path)
+    kvspec(*command[:3], "--scenarios=10", *SEARCH[1:], "--baseline=b.json", "--update-baseline", cwd=tmp_path)
     for index in (1, 2):
         kvspec(*command, "--baseline=b.json", f"--shard={index}/2", f"--json={index}.json", cwd=tmp_path)
     merged = outcome(tmp_path, "merge", "1.json", "2.json")

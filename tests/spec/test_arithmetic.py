@@ -2,6 +2,7 @@ from itertools import product
 
 import pytest
 
+from kvspec.spec.arithmetic import leaves_watermark
 from kvspec.spec.chunks import aligned_chunk, chunk_size
 from kvspec.spec.layout import GroupLayout
 
@@ -27,3 +28,11 @@ def test_alignment_stops_at_an_edge_but_never_at_nothing():
     assert aligned_chunk(start=0, count=1200, known=1200, block=544) == 1088
     assert aligned_chunk(start=0, count=512, known=1200, block=544) == 512
     assert aligned_chunk(start=512, count=512, known=1200, block=544) == 32
+
+
+def test_an_admission_may_leave_exactly_the_watermark():
+    assert [leaves_watermark(taken, free=5, watermark=3) for taken in (2, 3)] == [True, False]
+
+
+def test_a_mamba_chunk_stops_before_the_last_known_token():
+    assert [aligned_chunk(0, 32, known, 16) for known in (32, 33)] == [16, 32]

@@ -1,9 +1,10 @@
+import pytest
 from support import REFERENCE, add, scenario
 
 from kvspec.search.verdict import examine
 from kvspec.spec import drain
 from kvspec.spec.fake_model import text_of
-from kvspec.spec.scenario import REPLY, Abort, Step
+from kvspec.spec.scenario import REPLY, Abort, Input, Step
 from kvspec.spec.trace import Settled
 
 
@@ -29,3 +30,15 @@ def test_the_reply_segment_is_what_the_model_answered():
     ]
     assert len(answer) == 9
     assert text_of((("a", 5), (REPLY, 9))).tokens[5:] == answer
+
+
+@pytest.mark.parametrize(("script", "sent"), [(((2, 2),), [1, 3, 3]), (((2, 0), (1, 2)), [1, 1, 2, 1, 2])])
+def test_drafts_are_proposed_and_accepted_as_scripted(script, sent):
+    trace = REFERENCE.run(scenario(add("a", 5, 7, drafting=script), drafter="ngram", drafts=2)).trace
+    assert [len(out.tokens) for record in trace if isinstance(record, Settled) for out in record.outputs] == sent
+
+
+@pytest.mark.parametrize(("length", "ignored"), [(248, 0), (249, 1)])
+def test_a_turn_is_ignored_if_it_might_start_past_the_model_length(length, ignored):
+    events = (add("a", 3, 2, streaming=True), Input("a", (("b", 2),), 2), Input("a", (("c", length),)))
+    assert examine(REFERENCE, scenario(*events)).situations["ignored-event"] == ignored
