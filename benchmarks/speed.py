@@ -73,7 +73,7 @@ def start_up_and_jobs(count):
     how = launch(parse_engine(ENGINE), quietly)
     environment = how.environment | {"PYTHONPATH": os.pathsep.join(map(str, how.paths))}
     importing = [how.python, "-c", "import vllm.engine.arg_utils, vllm.v1.engine.core"]
-    pairs = [(check("--scenarios=1")[0], seconds_of(importing, **environment)[0]) for _ in range(3)]
+    pairs = [(check("--scenarios=2", "--jobs=1")[0], seconds_of(importing, **environment)[0]) for _ in range(3)]
     ours, theirs = map(median, zip(*pairs, strict=True))
     print(f"start-up: {ours:.1f} s, importing the engine {theirs:.1f} s, {ours / theirs:.2f} times")
     (one, first), (two, second) = (check(f"--scenarios={count}", f"--jobs={jobs}") for jobs in (1, 2))

@@ -2,6 +2,7 @@
 
 from kvspec.reference.request import Chunk, Request
 from kvspec.spec.arithmetic import Blocks, Position, Tokens
+from kvspec.spec.config import LOADERS
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Loading
 
@@ -43,7 +44,7 @@ def kept_of_failed_load(layout: Layout, load: Loading) -> Position:
 
 def defers_frees(layout: Layout) -> bool:
     """Where a load might overtake a step in flight, that step's blocks are freed only when it has settled."""
-    return layout.steps_in_flight > 1 and layout.connector in ("consumer", "both")
+    return layout.steps_in_flight > 1 and layout.connector in LOADERS
 
 
 def polls_transfers() -> bool:

@@ -1,5 +1,6 @@
 """Knobs, events and counts in words, for every kind of report."""
 
+import json
 from dataclasses import fields
 from typing import Any
 
@@ -67,7 +68,10 @@ def event_text(event: Event) -> str:
     if isinstance(event, Reset):
         return f"reset the prefix cache{', preempting what runs' * event.preempt}"
     prompt = " + ".join(f"{length} of {segment}" for segment, length in event.prompt)
+    fields = event_fields(event).items()
     details = [
-        f"{name} {value}" for name, value in event_fields(event).items() if name not in ("event", "request", "prompt")
+        f"{name} {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in fields
+        if name not in ("event", "request", "prompt")
     ]
     return ", ".join([f"{event.event} {event.request}: prompt {prompt}", *details])

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 class Bisection:
     outcomes: dict[str, str | None] = field(default_factory=dict)
     """Of each release that was tried. None means that it could not say."""
-    last_same: str | None = None
     candidates: list[str] = field(default_factory=list)
     """The first release known to differ, after any just before it that could not say."""
 
@@ -27,5 +26,5 @@ def bisect(releases: Sequence[str], outcome: Callable[[str], str | None]) -> Bis
             low = middle
         elif seen is not None:
             high = middle
-    result.last_same, result.candidates = releases[low], list(releases[low + 1 : high + 1])
+    result.candidates = list(releases[low + 1 : high + 1])
     return result

@@ -34,7 +34,7 @@ def search(
         replay_corpus(subject, plan, summary, stopped, on_change)
     jobs = min(plan.jobs, len(plan.parts()) or plan.jobs)
     with nullcontext(crew) if crew else local_crew(subject, jobs, stopped) as hands:
-        dispatch = Dispatch(subject, plan, features, summary, hands)
+        dispatch = Dispatch(subject.sizes, plan, features, summary, hands)
         dispatch.run(stopped, on_change)
     summary.not_checked += [f"{count} scenarios: {reason}" for reason, count in dispatch.unsupported.most_common()]
     summary.never_reached = [name for name in reachable_with(features) if not summary.situations[name]]

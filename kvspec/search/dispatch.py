@@ -13,10 +13,10 @@ from kvspec.search.sources import Guided, Listed, Numbered
 from kvspec.search.stints import Harvest, Stint, shrink
 from kvspec.search.summary import Summary
 from kvspec.search.triage import Sightings
-from kvspec.search.verdict import Subject
 from kvspec.search.walker import Walker
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import Finding, Identified, Lead, is_among
+from kvspec.spec.sizes import Sizes
 
 REPLAYS_PER_STINT = 50
 SHORTEST_STINT, LONGEST_STINT = 0.25, 5.0
@@ -24,9 +24,9 @@ SHORTEST_STINT, LONGEST_STINT = 0.25, 5.0
 
 
 class Dispatch:
-    def __init__(self, subject: Subject, plan: Plan, features: Features, summary: Summary, crew: Crew) -> None:
+    def __init__(self, sizes: Sizes, plan: Plan, features: Features, summary: Summary, crew: Crew) -> None:
         self.plan, self.features, self.summary, self.crew = plan, features, summary, crew
-        self.sizes = dict(subject.sizes)
+        self.sizes = dict(sizes)
         self.parents = [each for each in plan.kept if features_of(each) <= features]
         self.guide, self.sightings = Guide(), Sightings[Identified]()
         self.sightings.findings += (Lead(each.key, each.needs, 0) for each in summary.findings)

@@ -52,4 +52,7 @@ def draw_features(random: Random, allowed: Features, required: Features = frozen
     for name in names:
         if chance(random, min(80, expected * WEIGHTS[name] // total)) and go_together(features | {name}):
             features |= {name}
+    if "async" not in allowed | required and features >= {"spec-decode", "pipeline"}:
+        # Drafts in a pipeline are served only with async scheduling.
+        return features - {"spec-decode" if "pipeline" in required else "pipeline"}
     return features

@@ -5,7 +5,7 @@ from random import Random
 from kvspec.search.chance import chance, near
 from kvspec.search.prompts import ITEM, draw_length, draw_prompt
 from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.config import Config
+from kvspec.spec.config import LOADERS, SENDERS, Config
 from kvspec.spec.features import Features
 from kvspec.spec.scenario import SAMPLED_VOCABULARY, Add, Grammar, Input, Load, length_of
 
@@ -30,8 +30,8 @@ def draw_add(random: Random, config: Config, features: Features, earlier: list[A
         drafting=_draw_drafting(random, config.drafts),
         adapter=random.choice((*_NAMES, "", "z")) if config.max_adapters else "",
         media=(f"{ITEM}{random.randint(1, 4)}",) if config.encoder == "cross" else media,
-        loads=_draw_loads(random, config, length_of(prompt)) if config.connector in ("consumer", "both") else (),
-        send_steps=random.choice((0, 1, 2, 3, 6)) if config.connector in ("producer", "both") else 0,
+        loads=_draw_loads(random, config, length_of(prompt)) if config.connector in LOADERS else (),
+        send_steps=random.choice((0, 1, 2, 3, 6)) if config.connector in SENDERS else 0,
         grammar=_draw_grammar(random, config) if "grammar" in features and not streaming else None,
         streaming=streaming,
     )

@@ -12,6 +12,9 @@ Role = Literal["none", "consumer", "producer", "both"]
 LoadFailure = Literal["never", "recompute", "fail"]
 Encoder = Literal["none", "prompt", "cross"]
 
+LOADERS: tuple[Role, ...] = ("consumer", "both")
+SENDERS: tuple[Role, ...] = ("producer", "both")
+
 MAX_LENGTH: Tokens = 2**20
 MAX_BLOCKS: Blocks = 2**20
 MAX_GROUPS = 32
@@ -107,7 +110,7 @@ class Config:
             raise ValueError('media_size must be 0 exactly when encoder is "none"')
         if self.whole_media and self.encoder != "prompt":
             raise ValueError('whole_media needs encoder "prompt"')
-        if self.load_failure != "never" and self.connector not in ("consumer", "both"):
+        if self.load_failure != "never" and self.connector not in LOADERS:
             raise ValueError("load_failure needs a connector that loads")
         if self.pooling and (self.drafts or self.encoder == "cross"):
             raise ValueError("a pooling model has neither drafts nor cross-attention")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for, round_down, state_column
+from kvspec.spec.config import LOADERS, SENDERS
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Add, Load
 from kvspec.spec.trace import BlocksByGroup, Loading, Traffic
@@ -42,7 +43,7 @@ class Outside:
 
     def offer(self, name: str, local: Position, known: Tokens) -> Offer | None:
         """How far a request could be loaded past its `local` hit, or None if that is not known yet."""
-        scripts = self.requests[name].loads if self.layout.connector in ("consumer", "both") else ()
+        scripts = self.requests[name].loads if self.layout.connector in LOADERS else ()
         script = scripts[self.admissions[name]] if self.admissions[name] < len(scripts) else Load()
         if self.layout.late_answers and self.late_answers[name] < script.late_answers:
             self.late_answers[name] += 1
@@ -71,7 +72,7 @@ class Outside:
 
     def send(self, name: str, tables: BlocksByGroup) -> bool:
         """Whether the blocks of a request that has ended must be kept for a send."""
-        steps = self.requests[name].send_steps if self.layout.connector in ("producer", "both") else 0
+        steps = self.requests[name].send_steps if self.layout.connector in SENDERS else 0
         if not steps or name in self.parked or not any(tables):
             return False
         self.due["send", name] = steps

@@ -79,3 +79,9 @@ def test_a_lacking_feature_is_listed_and_is_inconclusive_only_if_it_was_asked_fo
     unasked = searched(target, 20)
     assert (unasked.verdict, unasked.not_checked) == ("holds", ["the feature mamba: too old"])
     assert searched(target, 20, features={"mamba"}).verdict == "inconclusive"
+
+
+def test_a_scenario_has_no_feature_that_was_not_asked_for():
+    allowed = frozenset({"spec-decode", "pipeline"})
+    walker = Walker(1, allowed)
+    assert {name for _ in range(60) for name in features_of(walker.scenario())} == allowed

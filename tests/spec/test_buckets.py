@@ -22,8 +22,8 @@ from kvspec.spec.scenario import Scenario
 from kvspec.spec.trace import Run
 
 
-def cases(count, seed=1):
-    random = Random(seed)
+def cases(count):
+    random = Random(1)
     for _, phase in product(range(count), PHASES):
         block, length, seats, mode = (
             random.choice([2, 4]),
@@ -44,10 +44,9 @@ def every_shape(limits, phase, buckets):
     return {shape: look_up(buckets, shape) for shape in shapes if is_asked_for(limits, phase, buckets, shape)}
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_walk_and_z3_agree_with_brute_force(seed):
+def test_the_walk_and_z3_agree_with_brute_force():
     verdicts = set()
-    for config, phase, buckets in cases(5, seed):
+    for config, phase, buckets in cases(25):
         limits = sure_limits(config)
         expected, walk = every_shape(limits, phase, buckets), stretches(limits, phase, buckets)
         walked = {

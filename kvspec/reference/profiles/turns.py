@@ -2,6 +2,7 @@
 
 from kvspec.reference.request import Request, Turn
 from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.config import SENDERS
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Input
 
@@ -28,7 +29,7 @@ def first_bad_draft_too() -> Tokens:
 
 def unless_it_produces(layout: Layout) -> bool:
     """What a victim's steps in flight sample is sent to its client, unless the engine has KV to deliver."""
-    return layout.connector not in ("producer", "both")
+    return layout.connector not in SENDERS
 
 
 def first_max_tokens(last: Turn, following: Input, prompt: Tokens) -> Turn:
