@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from kvspec.files.runs import StoredFinding
 from kvspec.files.validation import read_file, require_known_format
@@ -47,7 +47,7 @@ class Shard(BaseModel):
 
 class _Stats(BaseModel):
     steps: int
-    seconds: float
+    seconds: FiniteFloat
     verdicts: dict[Literal["holds", "violated", "inconclusive", "refused", "unsupported"], int]
     situations: dict[str, int]
     tallies: dict[str, int]
