@@ -1,8 +1,8 @@
 """Which of the real bugs does a random test on fixed configs find in a minute? Usage: fixed_configs.py [RELEASE...]
 
 It has the sizes of vLLM's random test of its priority scheduler: twelve configs, and requests with media that trickle
-in. It is judged by the whole contract, which that test is not, and its 20,000 steps come in pieces so that every
-config gets a turn. Releases whose bugs need a feature that these configs lack are not run.
+in. It is judged by the whole contract, which that test is not, and its 20,000 steps come in pieces so that several
+configs get a turn. Releases whose bugs need a feature that these configs lack are not run.
 """
 
 import sys
