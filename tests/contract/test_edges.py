@@ -7,12 +7,14 @@ from support import add
 
 from kvspec import Config, Output, Work, plain_layout
 from kvspec.contract import ledger, limits, liveness, pause, policy
+from kvspec.contract.accesses import accesses_are_right
 from kvspec.contract.account import Span
 from kvspec.contract.books import Books
+from kvspec.contract.transfers import Transfers
 from kvspec.spec.config import Group
 from kvspec.spec.finding import key_of
 from kvspec.spec.scenario import Grammar
-from kvspec.spec.trace import Arrived, Loading, Scheduled, Settled, Traffic
+from kvspec.spec.trace import Access, Arrived, Loading, Scheduled, Settled, Traffic
 
 RUNNING = {"running": True, "admissions": 1}
 DECODING = RUNNING | {"computed": 10, "delivered": 1}
@@ -166,3 +168,35 @@ def test_a_last_prompt_token_counts_toward_a_budget_that_leaves_out_decodes():
 def test_an_error_needs_a_failed_load_even_where_failures_end_requests():
     books = books_of(add("a", 10), declared={"load_failure": "fail"})
     assert keys(ledger.outputs(books, Settled([Output("a", [], "error")], ends_step=False))) == ["ledger:ending"]
+
+
+@pytest.mark.parametrize("settled", [0, 1, 2])
+@pytest.mark.parametrize("user", [0, 1])
+def test_a_load_races_only_with_steps_that_have_not_settled(user, settled):
+    books = books_of(add("a", 10), a={"held": ((3,),)})
+    transfers = Transfers(books)
+    for number in range(2):
+        issue(books, step := Scheduled([], 0), settles=False)
+        assert not keys(transfers.check(step, [([3], [0])] * (number == user)))
+    for _ in range(settled):
+        books.enter(Settled([]))
+    step = Scheduled([], 0, traffic=Traffic(loads=[Loading("a", 0, 8, 8, False, ((3,),))]))
+    issue(books, step, settles=False)
+    assert keys(transfers.check(step, [])) == ["kv-lifetime:load-race"] * (user >= settled)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "read", "broken"),
+    [
+        ("full", 0, [1, 2, 3, 4, 5], []),
+        ("full", 0, [1, 2, 3, 4, 0], ["kv-content:wrong-kv:full"]),
+        ("full", 0, [1, 2, 3, 4, 5, 6], ["kv-content:wrong-kv:full"]),
+        ("mamba", 3, [4], []),
+        ("mamba", 3, [3], ["kv-content:wrong-state:mamba"]),
+    ],
+)
+def test_a_step_may_read_its_own_token_back_but_nothing_wrong_or_later(kind, first, read, broken):
+    books = books_of(add("a", 10), declared={"groups": MAMBA} if kind == "mamba" else {})
+    account = books.accounts["a"]
+    access = Access(first, [account.text.marks[tokens] for tokens in read], (), ())
+    assert keys(accesses_are_right(books.layout, [Span(account, Work("a", 4, 1, accesses=(access,)), 4)])) == broken
