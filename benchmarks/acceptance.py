@@ -8,13 +8,13 @@ import sys
 from collections import Counter
 from random import Random
 
+from kvspec.generate.configs import draw_config
+from kvspec.generate.mixes import draw_features
 from kvspec.reference.engine import Reference
-from kvspec.search.backends import InProcess, open_engine
-from kvspec.search.configs import draw_config
-from kvspec.search.mixes import draw_features
-from kvspec.search.verdict import examine
 from kvspec.spec.features import FEATURES
 from kvspec.spec.scenario import Add, Scenario
+from kvspec.subjects.backends import InProcess, open_engine
+from kvspec.subjects.verdict import examine
 
 
 def compare(engine: str, configs: int) -> Counter[str]:

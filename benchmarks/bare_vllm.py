@@ -5,8 +5,8 @@ from time import process_time
 
 from kvspec.engines.vllm import adapter, hooks
 from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.harness.player import Player
 from kvspec.spec.errors import Refused, Unsupported
-from kvspec.spec.player import Player
 
 
 class Bare(VllmInstance):

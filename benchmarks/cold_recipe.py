@@ -11,7 +11,7 @@ from time import monotonic
 from ci_jobs import load_recipe, open_pull_request
 
 from kvspec.engines.vllm.install import install
-from kvspec.search.backends import quietly
+from kvspec.subjects.backends import quietly
 
 
 def time_recipe(scratch: Path) -> None:

@@ -2,11 +2,11 @@
 
 import sys
 
-from kvspec.explorer.walk import Limits, peak_megabytes
+from kvspec.explore.exploring import explore_model, find_model
+from kvspec.explore.walk import Limits, peak_megabytes
 from kvspec.report.text import verdict_line
-from kvspec.search.backends import reference_target
-from kvspec.search.exploring import explore_model, find_model
 from kvspec.search.summary import Summary
+from kvspec.subjects.backends import reference_target
 
 
 def show(doing: str, done: float | None) -> None:

@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
+from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.targets import BucketTarget, open_buckets
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.report.words import title
-from kvspec.search.buckets.campaign import search_buckets
-from kvspec.search.buckets.targets import BucketTarget, open_buckets
 from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
-from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.kinds import AnyFinding
 
 FIXES = {

@@ -9,8 +9,8 @@ import psutil
 from kvspec.engines.client import Worker
 from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
-from kvspec.search.backends import Target, quietly
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.backends import Target, quietly
 
 ENGINE = "vllm@0.35.0"
 

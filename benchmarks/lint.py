@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "preflight"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "lint"))
 from conftest import MODELS
 
 ALIGNED = "hybrid -tp 2 --enable-prefix-caching --mamba-cache-mode align --max-num-batched-tokens"

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 
 from kvspec.proofs.catalogue import THEOREMS
-
 from kvspec.reference import rules, sizing
 from kvspec.solver.edits import rewritten, source_of
 from kvspec.solver.prover import prove

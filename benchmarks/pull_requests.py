@@ -19,9 +19,9 @@ from time import monotonic
 
 from kvspec.engines.vllm.install import install
 from kvspec.files.scenarios import scenario_text
-from kvspec.search.backends import quietly
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
+from kvspec.subjects.backends import quietly
 
 UNRELATED = "unrelated"
 PLANTED = (Path(__file__).parent.parent / "tests/engines/planted.py").read_text()

@@ -14,12 +14,12 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from unittest.mock import patch
 
-from kvspec.search.backends import Target, open_engine
 from kvspec.search.campaign import Plan, search
 from kvspec.search.summary import Summary
-from kvspec.search.triage import Sightings
 from kvspec.spec.features import FEATURES
 from kvspec.spec.finding import Finding
+from kvspec.subjects.backends import Target, open_engine
+from kvspec.triage.triage import Sightings
 
 
 @dataclass(eq=False)

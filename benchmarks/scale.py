@@ -15,7 +15,7 @@ from time import sleep
 import psutil
 from harness import ENGINE, cpu_seconds, timed_vllm
 
-from kvspec.engines.forks import collect_rarely
+from kvspec.engines.worker.forks import collect_rarely
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
 

@@ -8,9 +8,9 @@ Usage: python benchmarks/sglang_pairs.py SEED...
 import sys
 from time import monotonic
 
-from kvspec.search.backends import open_engine
-from kvspec.search.walker import Walker
+from kvspec.generate.walker import Walker
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.backends import open_engine
 
 SECONDS = 60
 PAIRS = {

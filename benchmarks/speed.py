@@ -11,14 +11,14 @@ from time import monotonic
 
 from harness import ENGINE, cpu_seconds, timed_vllm
 
-from kvspec.engines.forks import collect_rarely
 from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
-from kvspec.search.backends import quietly, reference_target
-from kvspec.search.shrinker import Shrinker
-from kvspec.search.walker import Walker
+from kvspec.engines.worker.forks import collect_rarely
+from kvspec.generate.walker import Walker
 from kvspec.spec.features import FEATURES
 from kvspec.spec.trace import Run, Scheduled
+from kvspec.subjects.backends import quietly, reference_target
+from kvspec.triage.shrinker import Shrinker
 
 
 def rate(run, scenarios):

@@ -3,12 +3,12 @@
 These names are for the authors of adapters.
 """
 
+from kvspec.harness.fake_kv import FakeKv
+from kvspec.harness.recorder import Recorder, plain_layout, require_only
 from kvspec.spec.config import Config, Group
 from kvspec.spec.engine import Engine, Instance
 from kvspec.spec.errors import Refused, Unsupported
-from kvspec.spec.fake_kv import FakeKv
 from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.recorder import Recorder, plain_layout, require_only
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Access, Audit, Output, Trace, Work
 

@@ -3,8 +3,8 @@ from functools import cache
 
 import pytest
 
-from kvspec.search.backends import open_engine
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.backends import open_engine
 
 pytest_plugins = ["pytester"]
 

@@ -6,7 +6,7 @@ from importlib.metadata import distribution
 
 from kvspec.engines.names import parse_engine
 from kvspec.engines.vllm.launch import launch
-from kvspec.search.backends import quietly
+from kvspec.subjects.backends import quietly
 
 
 def run_exported(file, python, paths, **environment):

@@ -6,15 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.reference.engine import Reference
-from kvspec.search.backends import InProcess, Target
-from kvspec.search.buckets.campaign import search_buckets
 from kvspec.search.campaign import search
 from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
-from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
+from kvspec.subjects.backends import InProcess, Target
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = InProcess(Reference())

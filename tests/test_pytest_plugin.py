@@ -12,8 +12,8 @@ settings.load_profile("few")
 """
 # Makes `reference` mean a twin whose windows are released too early.
 BROKEN = """
-from kvspec.search import backends
-from kvspec.twins.properties import TWINS
+from kvspec.subjects import backends
+from kvspec.profiles.twins import TWINS
 sound = backends.Reference
 backends.Reference = lambda rules: sound(TWINS["kv-lifetime"])
 """

@@ -6,10 +6,10 @@ from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import plain_console
 from kvspec.contract.judge import PROPERTIES
 from kvspec.report.words import printable
-from kvspec.search.backends import open_engine
-from kvspec.search.conformance import conformance
-from kvspec.search.scope import NEWEST, Scope, scope_of
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.conformance import conformance
+from kvspec.subjects.scope import NEWEST, Scope, scope_of
 
 
 def check_adapter(engine: str) -> int:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
+from kvspec.engines.install.releases import BY_ENGINE
 from kvspec.engines.names import parse_engine
-from kvspec.engines.releases import BY_ENGINE
 from kvspec.files.scenarios import load_scenario
 from kvspec.report.job_summary import bisection_parts
 from kvspec.report.words import printable
-from kvspec.search.backends import open_engine
-from kvspec.search.bisection import Bisection, bisect
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
+from kvspec.subjects.backends import open_engine
+from kvspec.triage.bisection import Bisection, bisect
 
 
 def bisect_releases(path: Path, span: str, outputs: Outputs) -> int:

@@ -9,22 +9,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
 
+from kvspec.buckets.environment import CONTIGUOUS, BucketEnvironment, read_environment
+from kvspec.buckets.reference.profiles import NEWEST
+from kvspec.buckets.report import Report, audit_fields, audit_text
+from kvspec.buckets.search.audit import Audit, bucket_count, is_sound, judge_config, mean_padding
+from kvspec.buckets.search.targets import BucketTarget, open_buckets
+from kvspec.buckets.search.tuning import Suggestion, suggest
+from kvspec.buckets.spec.config import PROMPTS_VARIABLE, BucketConfig
 from kvspec.cli import session
 from kvspec.cli.outputs import Outputs
-from kvspec.files.bucket_environment import CONTIGUOUS, BucketEnvironment, read_environment
 from kvspec.files.settings import load_settings
-from kvspec.reference.buckets.profiles import NEWEST
-from kvspec.report.audit import Report, audit_fields, audit_text
 from kvspec.report.text import RUNNER_MODEL
-from kvspec.search.buckets.audit import Audit, bucket_count, is_sound, judge_config, mean_padding
-from kvspec.search.buckets.targets import BucketTarget, open_buckets
-from kvspec.search.buckets.tuning import Suggestion, suggest
-from kvspec.search.subjects import have_buckets
 from kvspec.search.summary import Summary
 from kvspec.spec.arithmetic import blocks_for
-from kvspec.spec.buckets.config import PROMPTS_VARIABLE, BucketConfig
 from kvspec.spec.config import MAX_BLOCKS
 from kvspec.spec.errors import KvspecError
+from kvspec.subjects.subjects import have_buckets
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _FLAGS = {
@@ -127,7 +127,7 @@ def _write(report: Report, plot: Path | None, folder: Path) -> None:
         report.suggested_file = folder.absolute() / f"buckets-{sha256(listing).hexdigest()[:8]}.txt"
         report.suggested_file.write_bytes(listing)
     if plot:
-        from kvspec.report.bucket_plot import save_plot
+        from kvspec.buckets.plot import save_plot
 
         plot.parent.mkdir(parents=True, exist_ok=True)
         save_plot(report.audit, plot)

@@ -5,28 +5,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from kvspec.buckets.reference.profiles import BUCKET_RULE_SETS
+from kvspec.buckets.search.pair import BucketPair
+from kvspec.buckets.search.targets import BucketTarget
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.cli.planning import SearchOptions
 from kvspec.cli.searching import Search
-from kvspec.engines.store import Progress
+from kvspec.engines.install.store import Progress
 from kvspec.files.scenarios import load_any_scenario
 from kvspec.files.settings import Settings, load_settings
-from kvspec.reference.buckets.profiles import BUCKET_RULE_SETS
-from kvspec.reference.profiles import RULE_SETS, profile
+from kvspec.profiles import RULE_SETS, profile
 from kvspec.report.rules import changes_text, rules_text
-from kvspec.search import campaign, known
-from kvspec.search.backends import Target
-from kvspec.search.buckets.pair import BucketPair
-from kvspec.search.buckets.targets import BucketTarget
-from kvspec.search.pair import Pair
-from kvspec.search.subjects import AnyTarget, have_buckets, open_target, wants_buckets
+from kvspec.search import campaign
 from kvspec.search.summary import Summary
 from kvspec.spec.difference import parse_kinds
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.kinds import features_to_start
+from kvspec.subjects.backends import Target
+from kvspec.subjects.pair import Pair
+from kvspec.subjects.subjects import AnyTarget, have_buckets, open_target, wants_buckets
+from kvspec.triage import known
 
 
 @dataclass(frozen=True)

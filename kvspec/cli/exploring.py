@@ -6,15 +6,15 @@ from pathlib import Path
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
-from kvspec.engines.store import Progress
-from kvspec.explorer.walk import Limits
+from kvspec.engines.install.store import Progress
+from kvspec.explore.dot import MAX_STATES, dot
+from kvspec.explore.exploring import explore_model, find_model
+from kvspec.explore.walk import Limits
 from kvspec.files.settings import load_settings
-from kvspec.report.dot import MAX_STATES, dot
-from kvspec.search.backends import Target
-from kvspec.search.exploring import explore_model, find_model
 from kvspec.search.summary import Summary
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
+from kvspec.subjects.backends import Target
 
 
 def explore(name: str, engine: str | None, limits: Limits, picture: Path | None, outputs: Outputs) -> int:

@@ -15,11 +15,11 @@ from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings
 from kvspec.report.bug_report import Sighting, bug_report
 from kvspec.report.words import printable, title
-from kvspec.search.backends import Target, open_engine, quietly, resolve_engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
 from kvspec.standalone.writer import standalone_test
+from kvspec.subjects.backends import Target, open_engine, quietly, resolve_engine
 
 _FOR_A_DIFFERENCE = "To write a difference as Markdown, run `kvspec diff A B --replay SCENARIO --summary FILE`"
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kvspec.engines import store
+from kvspec.engines.install import store
 from kvspec.engines.names import importable_engines
 from kvspec.spec.errors import KvspecError
 

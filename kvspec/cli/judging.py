@@ -7,17 +7,18 @@ from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.cli.planning import SearchOptions
 from kvspec.cli.searching import Search
-from kvspec.engines.store import Progress
+from kvspec.engines.install.store import Progress
 from kvspec.files.scenarios import load_any_scenario
 from kvspec.files.settings import load_settings
-from kvspec.search import campaign, known
-from kvspec.search.backends import Target
-from kvspec.search.remedies import with_remedies
-from kvspec.search.subjects import AnyTarget, have_buckets, open_target, wants_buckets
+from kvspec.search import campaign
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import Finding
 from kvspec.spec.kinds import features_to_start
+from kvspec.subjects.backends import Target
+from kvspec.subjects.subjects import AnyTarget, have_buckets, open_target, wants_buckets
+from kvspec.triage import known
+from kvspec.triage.remedies import with_remedies
 
 CANNOT_TELL = 125
 """The exit status with which `git bisect run` skips a commit."""

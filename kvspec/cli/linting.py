@@ -10,21 +10,21 @@ from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs, plain_console, show_part, write_files
 from kvspec.engines.names import parse_engine
 from kvspec.files.settings import load_settings
-from kvspec.launches.launch import Launch
-from kvspec.launches.reading import read_launches, typed_launch
-from kvspec.preflight.assessment import Assessment
-from kvspec.preflight.intake import Given
-from kvspec.preflight.linting import DEFAULT_SECONDS, Linter
-from kvspec.preflight.releases import engines_for, installed_release, named_release
-from kvspec.report.client_script import client_script
-from kvspec.report.lint_files import lint_json, lint_junit, worst
-from kvspec.report.lint_text import Linted, lint_text
+from kvspec.lint.assessment import Assessment
+from kvspec.lint.client_script import client_script
+from kvspec.lint.intake import Given
+from kvspec.lint.launches.launch import Launch
+from kvspec.lint.launches.reading import read_launches, typed_launch
+from kvspec.lint.linting import DEFAULT_SECONDS, Linter
+from kvspec.lint.releases import engines_for, installed_release, named_release
+from kvspec.lint.reports import lint_json, lint_junit, worst
+from kvspec.lint.text import Linted, lint_text
 from kvspec.report.markdown import block
 from kvspec.report.saved import DEFAULT_FOLDER, save
-from kvspec.search.backends import open_engine
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import Finding
+from kvspec.subjects.backends import open_engine
 
 EXIT_STATUS = session.EXIT_STATUS | {"refused": 1}
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from kvspec.engines import store
+from kvspec.engines.install import store
 
 SECONDS_BETWEEN_LINES = 15
 

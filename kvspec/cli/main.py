@@ -246,7 +246,7 @@ def explore(
     """Visit every state of a finite model, in every order of events."""
     from kvspec.cli import exploring
     from kvspec.cli.outputs import Outputs
-    from kvspec.explorer.walk import Limits
+    from kvspec.explore.walk import Limits
 
     with _errors_as_messages():
         limits = Limits(max_states, max_memory)
@@ -347,7 +347,7 @@ def lint(
     from kvspec.cli import linting
     from kvspec.cli.outputs import Outputs
     from kvspec.engines.inquiries import Gpu
-    from kvspec.preflight.intake import Given
+    from kvspec.lint.intake import Given
 
     given = Given(model_config, num_blocks or 0, Gpu(gpu_memory, gpu_name) if gpu_memory else None, media_tokens or 0)
     with _errors_as_messages():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kvspec.spec.buckets.config import BUCKET_FEATURES
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.spec.features import FEATURES
 
 Engine = Annotated[

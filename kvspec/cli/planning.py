@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import randrange
 
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.cli import session
 from kvspec.files.scenarios import KEPT, load_corpus
 from kvspec.files.settings import MAX_JOBS, Settings
 from kvspec.search.plan import DEFAULT_SECONDS, Plan
-from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, parse_features
 from kvspec.spec.scenario import Scenario

@@ -6,13 +6,13 @@ from pathlib import Path
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
-from kvspec.engines.store import Progress
+from kvspec.engines.install.store import Progress
 from kvspec.files.settings import load_settings
 from kvspec.proofs.catalogue import TOPICS, select
-from kvspec.search.backends import Target
-from kvspec.search.proving import DEFAULT_SECONDS, prove_theorems, question_engine
+from kvspec.prove.proving import DEFAULT_SECONDS, prove_theorems, question_engine
 from kvspec.search.summary import Summary
 from kvspec.solver.prover import smtlib
+from kvspec.subjects.backends import Target
 
 
 def list_theorems() -> None:

@@ -6,29 +6,30 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.targets import BucketSubject
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.cli.planning import SearchOptions, planned
-from kvspec.engines.messages import Reached
-from kvspec.engines.store import Progress
+from kvspec.engines.install.store import Progress
+from kvspec.engines.worker.messages import Reached
 from kvspec.files.baselines import baseline_text, load_baseline
 from kvspec.files.scenarios import keep_in_corpus
 from kvspec.files.settings import Settings, with_paths
-from kvspec.search import campaign, cluster, known
-from kvspec.search.backends import lines_of
-from kvspec.search.buckets.campaign import search_buckets
-from kvspec.search.buckets.targets import BucketSubject
+from kvspec.generate.guide import MOST_KEPT
+from kvspec.search import campaign, cluster
 from kvspec.search.crews import Stopped
-from kvspec.search.guide import MOST_KEPT
 from kvspec.search.lines import coverage_of, coverage_text, note_coverage
 from kvspec.search.merging import shard_of
-from kvspec.search.pair import Pair
-from kvspec.search.subjects import AnySubject
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import Subject
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.errors import KvspecError
+from kvspec.subjects.backends import lines_of
+from kvspec.subjects.pair import Pair
+from kvspec.subjects.subjects import AnySubject
+from kvspec.subjects.verdict import Subject
+from kvspec.triage import known
 
 
 class Search:

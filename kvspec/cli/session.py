@@ -10,14 +10,14 @@ from typing import TypeVar
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs, show
-from kvspec.engines.store import Progress
+from kvspec.engines.install.store import Progress
 from kvspec.files.settings import Settings
 from kvspec.report.saved import DEFAULT_FOLDER, Saved, save
-from kvspec.search.backends import Target, open_engine
-from kvspec.search.subjects import AnyTarget, open_target
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
+from kvspec.subjects.backends import Target, open_engine
+from kvspec.subjects.subjects import AnyTarget, open_target
 
 Opened = TypeVar("Opened", bound=AnyTarget)
 

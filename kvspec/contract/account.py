@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from kvspec.harness.fake_model import Text, text_of, tokens_of
+from kvspec.harness.media import Item
 from kvspec.spec.arithmetic import BlockId, Position, Tokens
-from kvspec.spec.fake_model import Text, text_of, tokens_of
-from kvspec.spec.media import Item
 from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import BlocksByGroup, Work
 

@@ -5,9 +5,9 @@ from itertools import zip_longest
 
 from kvspec.contract.account import Account, Span
 from kvspec.contract.spoilage import Spoilage
+from kvspec.harness.media import items_of
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.layout import Layout
-from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Add, PauseMode
 from kvspec.spec.trace import (
     Aborted,

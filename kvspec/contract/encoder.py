@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kvspec.contract.account import Span
 from kvspec.contract.books import Books
+from kvspec.harness.media import items_read
 from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import EncoderLayout
-from kvspec.spec.media import items_read
 from kvspec.spec.trace import Scheduled
 
 

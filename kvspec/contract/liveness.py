@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kvspec.contract.account import Account
 from kvspec.contract.books import Books
-from kvspec.spec.drain import EMPTY_STEPS_ALLOWED, LAPS
+from kvspec.harness.drain import EMPTY_STEPS_ALLOWED, LAPS
 from kvspec.spec.finding import Place, Violation
 from kvspec.spec.trace import Crashed, Drained, Scheduled
 

@@ -6,11 +6,11 @@ from kvspec.contract.access import StateAccess, Touched, attention_columns, draf
 from kvspec.contract.account import Account, Span
 from kvspec.contract.books import Books
 from kvspec.contract.shadow import Mark, Shadow, Tag
+from kvspec.harness.fake_model import text_of
+from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
-from kvspec.spec.fake_model import text_of
 from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout
-from kvspec.spec.outside import targets
 from kvspec.spec.trace import Loading, Scheduled
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from kvspec.contract.account import Span
 from kvspec.contract.books import Books
 from kvspec.contract.shadow import Shadow
+from kvspec.harness.media import items_read
 from kvspec.spec.features import Features
-from kvspec.spec.media import items_read
 from kvspec.spec.trace import Aborted, Ignored, Paused, Record, Scheduled, Settled, WasReset, has_only_grown
 
 SITUATIONS: dict[str, set[str]] = {

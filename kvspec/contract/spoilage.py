@@ -8,9 +8,9 @@ from collections import deque
 from dataclasses import replace
 
 from kvspec.contract.account import Span
+from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId, blocks_for
 from kvspec.spec.layout import Layout
-from kvspec.spec.outside import targets
 from kvspec.spec.trace import Scheduled
 
 

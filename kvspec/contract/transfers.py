@@ -5,9 +5,9 @@ from itertools import chain
 
 from kvspec.contract.access import Touched, blocks_in
 from kvspec.contract.books import Books
+from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.finding import Place, Violation
-from kvspec.spec.outside import targets
 from kvspec.spec.trace import Scheduled
 
 

@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 from kvspec.engines.inquiries import Derive, Parse
-from kvspec.engines.messages import Died, Reached, Restart, Setup
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
+from kvspec.engines.worker.messages import Died, Reached, Restart, Setup
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.layout import Layout
@@ -18,7 +18,7 @@ SCENARIOS_PER_PROCESS = 500
 
 class Worker(WorkerProcess):
     def __init__(self, launch: Launch, engine: EngineName, features: Features) -> None:
-        super().__init__(launch, "kvspec.engines.worker", Setup(launch.adapter_module, engine, features))
+        super().__init__(launch, "kvspec.engines.worker.main", Setup(launch.adapter_module, engine, features))
         self.scenarios = 0
         self.lines: Reached | None = None
         """Not None once they are being noted."""

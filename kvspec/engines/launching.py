@@ -2,11 +2,11 @@
 
 from kvspec.engines.ascend import launch as ascend
 from kvspec.engines.gaudi import launch as gaudi
+from kvspec.engines.install.store import Progress
 from kvspec.engines.names import EngineName
 from kvspec.engines.plain_launch import plain_launch
 from kvspec.engines.process import Launch
 from kvspec.engines.sglang import launch as sglang
-from kvspec.engines.store import Progress
 from kvspec.engines.transformers import launch as transformers
 from kvspec.engines.vllm import launch as vllm
 
@@ -22,4 +22,4 @@ _LAUNCHERS = {
 def launch(engine: EngineName, progress: Progress) -> Launch:
     if engine.name in _LAUNCHERS:
         return _LAUNCHERS[engine.name](engine, progress)
-    return plain_launch(engine, "kvspec.engines.registered", None, {})
+    return plain_launch(engine, "kvspec.engines.worker.registered", None, {})

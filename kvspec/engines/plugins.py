@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 
+from kvspec.harness.player import crash_of
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
-from kvspec.spec.player import crash_of
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import misfits
 

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Self
 
 import kvspec
-from kvspec.engines.messages import LOG, Clone, Ready, Restart, Setup
-from kvspec.engines.watchdog import BLOCKED_SECONDS
+from kvspec.engines.worker.messages import LOG, Clone, Ready, Restart, Setup
+from kvspec.engines.worker.watchdog import BLOCKED_SECONDS
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.trace import Crashed
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from kvspec.files.baseline import Entry
 from kvspec.files.scenarios import AnyFile, scenario_text
 from kvspec.files.validation import parse_json, read_file
-from kvspec.spec.baseline import Entry
 
 FORMAT = 2
 """It differs from format 1 only in the format of its scenarios."""

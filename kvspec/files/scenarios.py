@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
+from kvspec.buckets.spec.config import BucketConfig
+from kvspec.buckets.spec.scenario import BucketScenario, Probe
 from kvspec.files.validation import parse_json, read_file
-from kvspec.spec.buckets.config import BucketConfig
-from kvspec.spec.buckets.scenario import BucketScenario, Probe
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.kinds import AnyScenario

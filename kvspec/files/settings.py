@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.files.validation import read_file
-from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.config import MAX_LENGTH
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, parse_features

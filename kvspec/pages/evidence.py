@@ -6,32 +6,32 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 
-from kvspec.engines.forks import collect_rarely
-from kvspec.explorer.walk import Limits, explore
-from kvspec.explorer.world import World
+from kvspec.buckets.reference.engine import BucketReference
+from kvspec.buckets.reference.rules import BucketRules
+from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.targets import BucketTarget
+from kvspec.buckets.spec.config import BUCKET_FEATURES
+from kvspec.buckets.spec.engine import ask
+from kvspec.buckets.twins import BUCKET_TWINS
+from kvspec.engines.worker.forks import collect_rarely
+from kvspec.explore.exploring import find_model
+from kvspec.explore.model import Model
+from kvspec.explore.walk import Limits, explore
+from kvspec.explore.world import World
 from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transfer_phase
+from kvspec.profiles.twins import TWINS
 from kvspec.proofs.catalogue import THEOREMS
-from kvspec.reference.buckets.engine import BucketReference
-from kvspec.reference.buckets.rules import BucketRules
+from kvspec.prove.proving import DEFAULT_SECONDS
 from kvspec.reference.engine import Reference
 from kvspec.reference.rules import SOUND, Rules
-from kvspec.search.backends import InProcess, Target
-from kvspec.search.buckets.campaign import search_buckets
-from kvspec.search.buckets.targets import BucketTarget
 from kvspec.search.campaign import search
-from kvspec.search.exploring import find_model
 from kvspec.search.plan import Plan
-from kvspec.search.proving import DEFAULT_SECONDS
 from kvspec.search.summary import Summary
 from kvspec.solver.prover import Values, prove, smtlib
-from kvspec.spec.buckets.config import BUCKET_FEATURES
-from kvspec.spec.buckets.engine import ask
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.kinds import AnyFinding
-from kvspec.spec.model import Model
 from kvspec.spec.scenario import Event, Scenario
-from kvspec.twins.buckets import BUCKET_TWINS
-from kvspec.twins.properties import TWINS
+from kvspec.subjects.backends import InProcess, Target
 
 MOST_SCENARIOS = 3000
 

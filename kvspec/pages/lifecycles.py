@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kvspec.explorer.world import World
+from kvspec.explore.world import World
 from kvspec.spec.scenario import Event
 
 Transition = tuple[str, str, str]

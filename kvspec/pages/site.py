@@ -8,27 +8,27 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kvspec.buckets.reference.profiles import BUCKET_RULE_SETS
+from kvspec.buckets.reference.rules import SOUND_BUCKETS
 from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_SCHEDULERS
+from kvspec.explore.exploring import shipped_models
 from kvspec.files.scenarios import scenario_text
 from kvspec.pages.diagrams import diagram
 from kvspec.pages.evidence import Evidence, gather, twin_of
 from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
 from kvspec.pages.lifecycles import REQUEST_PHASES, TRANSFER_PHASES
 from kvspec.pages.sources import checks_of, code_of, rules_by_heading
+from kvspec.profiles import RULE_SETS
 from kvspec.proofs.catalogue import THEOREMS, TOPICS
-from kvspec.reference.buckets.profiles import BUCKET_RULE_SETS
-from kvspec.reference.buckets.rules import SOUND_BUCKETS
-from kvspec.reference.profiles import RULE_SETS
 from kvspec.reference.rules import SOUND
 from kvspec.report.markdown import block
 from kvspec.report.rules import changes
 from kvspec.report.statements import values_text
 from kvspec.report.text import trace_lines
 from kvspec.report.viewer.page import finding_page
-from kvspec.search.exploring import shipped_models
-from kvspec.search.scope import NEWEST
 from kvspec.solver.edits import source_of
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.scope import NEWEST
 
 Pages = Iterator[tuple[str, str]]
 """Each file's path and text."""

@@ -1,10 +1,10 @@
 """Admissions: each queued request in turn starts, starts a load, is skipped, or blocks the queue."""
 
+from kvspec.harness.fake_model import PLACEHOLDER
 from kvspec.reference.ordering import Move
 from kvspec.reference.plan import Plan
 from kvspec.reference.request import Chunk, Request, Tables
 from kvspec.spec.arithmetic import Position, Tokens
-from kvspec.spec.fake_model import PLACEHOLDER
 
 
 def admit_queued(plan: Plan) -> None:

@@ -1,11 +1,11 @@
 """The encoder cache: which outputs the worker has, and who still needs them."""
 
+from kvspec.harness.media import Item, items_read
 from kvspec.reference.media import fits_encoder
 from kvspec.reference.request import Chunk, Request
 from kvspec.reference.rules import Rules
 from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.layout import Layout
-from kvspec.spec.media import Item, items_read
 
 
 class EncoderCache:

@@ -3,6 +3,8 @@
 from collections import deque
 from dataclasses import dataclass
 
+from kvspec.harness.fake_model import PLACEHOLDER, Sequence, text_of
+from kvspec.harness.media import items_of
 from kvspec.reference.allocator import real_blocks
 from kvspec.reference.request import Chunk, Rank, Request, Turn
 from kvspec.reference.results import settle
@@ -11,8 +13,6 @@ from kvspec.reference.scheduler import Scheduler
 from kvspec.reference.startup import accepted_layout
 from kvspec.reference.step import plan_step
 from kvspec.spec.config import Config
-from kvspec.spec.fake_model import PLACEHOLDER, Sequence, text_of
-from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import Audit, BlocksByGroup, Scheduled, Settled, Trace, Traffic, WasReset, Work, changed_holdings
 

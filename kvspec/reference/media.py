@@ -2,9 +2,9 @@
 
 from collections.abc import Container
 
+from kvspec.harness.media import Item
 from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.layout import EncoderLayout, Layout
-from kvspec.spec.media import Item
 
 
 def encoder_room(token_budget: Tokens, largest_item: Tokens) -> Tokens:

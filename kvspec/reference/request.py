@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from kvspec.harness.fake_model import Text
+from kvspec.harness.media import Item
 from kvspec.spec.arithmetic import BlockId, Position, Tokens
-from kvspec.spec.fake_model import Text
-from kvspec.spec.media import Item
 from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import Loading
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 
+from kvspec.harness.media import Item
 from kvspec.reference import caching, media, ordering, sizing, transfer, turns
 from kvspec.reference.caching import Chats, StatesLeft
 from kvspec.reference.ordering import Move
@@ -12,7 +13,6 @@ from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens
 from kvspec.spec.chunks import chunk_size
 from kvspec.spec.config import Config
 from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.media import Item
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import Ending, Loading
 

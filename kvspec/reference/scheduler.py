@@ -2,6 +2,8 @@
 
 from collections import deque
 
+from kvspec.harness.fake_model import text_of
+from kvspec.harness.outside import Outside
 from kvspec.reference.allocator import Allocator
 from kvspec.reference.encoder import EncoderCache
 from kvspec.reference.queue import Queue
@@ -9,9 +11,7 @@ from kvspec.reference.request import Chunk, Request
 from kvspec.reference.rules import Rules
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.config import Config
-from kvspec.spec.fake_model import text_of
 from kvspec.spec.layout import Layout
-from kvspec.spec.outside import Outside
 from kvspec.spec.scenario import Input, PauseMode
 from kvspec.spec.trace import WasReset
 

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from kvspec.files.baseline import Entry
 from kvspec.report.saved import Saved
 from kvspec.search.summary import Summary
-from kvspec.spec.baseline import Entry
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
 from kvspec.spec.kinds import AnyFinding

@@ -2,15 +2,15 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kvspec.contract.buckets import BUCKET_PROPERTIES
+from kvspec.buckets.contract import BUCKET_PROPERTIES
 from kvspec.contract.judge import PROPERTIES
 from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, verdict_line
 from kvspec.report.words import printable, title
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import unjudged
 from kvspec.spec.difference import AGREEMENT
+from kvspec.subjects.verdict import unjudged
 
 _STATEMENT_TAGS = {"refuted": "failure", "unconfirmed": "error", "unknown": "error", "vacuous": "skipped"}
 

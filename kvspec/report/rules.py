@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 
-from kvspec.reference.buckets.rules import BucketRules
+from kvspec.buckets.reference.rules import BucketRules
 from kvspec.reference.rules import Rules
 from kvspec.report.docstrings import summary_of
 

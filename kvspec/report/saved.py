@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
+from kvspec.buckets.spec.finding import BucketFinding
 from kvspec.files.scenarios import scenario_text
 from kvspec.report.viewer.page import finding_page
-from kvspec.spec.buckets.finding import BucketFinding
 from kvspec.spec.kinds import AnyFinding
 
 DEFAULT_FOLDER = Path("kvspec-findings")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kvspec.report.bucket_settings import settings_lines
+from kvspec.buckets.flags import settings_lines
+from kvspec.buckets.search.probes import lookups_of
+from kvspec.buckets.spec.finding import BucketFinding
 from kvspec.report.saved import Saved
 from kvspec.report.steps import side_by_side, step_table
 from kvspec.report.words import counted, events_text, knobs, printable, remedies, title
-from kvspec.search.buckets.probes import lookups_of
 from kvspec.search.summary import Summary
-from kvspec.spec.buckets.finding import BucketFinding
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Finding, key_of
 from kvspec.spec.kinds import AnyFinding

@@ -4,8 +4,8 @@ import json
 from dataclasses import fields
 from typing import Any
 
+from kvspec.files.baseline import Entry
 from kvspec.files.scenarios import event_fields
-from kvspec.spec.baseline import Entry
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Finding
 from kvspec.spec.kinds import AnyFinding

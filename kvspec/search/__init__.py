@@ -1,1 +1,1 @@
-"""Finding scenarios that break the contract, and making them small."""
+"""The loop from a source of scenarios to findings, and its split over jobs, shards and Dask."""

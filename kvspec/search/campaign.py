@@ -9,11 +9,11 @@ from kvspec.contract.situations import reachable_with
 from kvspec.search.crews import Crew, local_crew
 from kvspec.search.dispatch import Dispatch
 from kvspec.search.plan import Plan
-from kvspec.search.subjects import AnySubject, examine_saved
 from kvspec.search.summary import Summary
-from kvspec.search.verdict import Subject
 from kvspec.spec.kinds import AnyScenario
 from kvspec.spec.scenario import Scenario
+from kvspec.subjects.subjects import AnySubject, examine_saved
+from kvspec.subjects.verdict import Subject
 
 NOTHING_RAN = "no request ran"
 

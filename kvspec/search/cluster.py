@@ -8,11 +8,11 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from kvspec.search.backends import open_engine
 from kvspec.search.crews import Crew, Task
-from kvspec.search.verdict import Subject
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import Subject
 
 CONNECT_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 60

@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 from threading import Thread
 from typing import Any
 
-from kvspec.engines.forks import collect_rarely
-from kvspec.search.verdict import Subject
+from kvspec.engines.worker.forks import collect_rarely
 from kvspec.spec.errors import KvspecError
+from kvspec.subjects.verdict import Subject
 
 Stopped = Callable[[], bool]
 Task = Callable[[Subject, Stopped], Any]

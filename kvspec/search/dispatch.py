@@ -6,17 +6,17 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any
 
+from kvspec.generate.guide import Guide
+from kvspec.generate.sources import Guided, Listed, Numbered
+from kvspec.generate.walker import Walker
 from kvspec.search.crews import Crew, Stopped, Task
-from kvspec.search.guide import Guide
 from kvspec.search.plan import Plan
-from kvspec.search.sources import Guided, Listed, Numbered
 from kvspec.search.stints import Harvest, Stint, shrink
 from kvspec.search.summary import Summary
-from kvspec.search.triage import Sightings
-from kvspec.search.walker import Walker
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import Finding, Identified, Lead, is_among
 from kvspec.spec.sizes import Sizes
+from kvspec.triage.triage import Sightings
 
 REPLAYS_PER_STINT = 50
 SHORTEST_STINT, LONGEST_STINT = 0.25, 5.0

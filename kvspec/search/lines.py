@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kvspec.engines.messages import Reached
+from kvspec.engines.worker.messages import Reached
 from kvspec.files.shards import Lines
 from kvspec.search.summary import Summary
 

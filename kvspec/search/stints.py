@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
 
-from kvspec.search.backends import lines_of
-from kvspec.search.guide import Guide, Meetings, meetings
-from kvspec.search.remedies import with_remedies
-from kvspec.search.shrinker import Shrinker
+from kvspec.generate.guide import Guide, Meetings, meetings
 from kvspec.search.summary import Summary
-from kvspec.search.triage import Sightings
-from kvspec.search.verdict import Subject, Verdict
 from kvspec.spec.features import Features
 from kvspec.spec.finding import Finding, Identified, Lead, is_among
 from kvspec.spec.scenario import Scenario
+from kvspec.subjects.backends import lines_of
+from kvspec.subjects.verdict import Subject, Verdict
+from kvspec.triage.remedies import with_remedies
+from kvspec.triage.shrinker import Shrinker
+from kvspec.triage.triage import Sightings
 
 
 class Source(Protocol):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from kvspec.search.verdict import Examined, Verdict
-from kvspec.spec.baseline import Entry
+from kvspec.files.baseline import Entry
 from kvspec.spec.finding import Lead, is_among
 from kvspec.spec.kinds import AnyFinding
+from kvspec.subjects.verdict import Examined, Verdict
 
 if TYPE_CHECKING:
     from kvspec.solver.prover import Proof

@@ -1,7 +1,7 @@
 """Scenarios and findings come in two kinds: about scheduling, and about buckets."""
 
-from kvspec.spec.buckets.finding import BucketFinding
-from kvspec.spec.buckets.scenario import BucketScenario
+from kvspec.buckets.spec.finding import BucketFinding
+from kvspec.buckets.spec.scenario import BucketScenario
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario

@@ -13,10 +13,10 @@ from kvspec.engines.client import Worker
 from kvspec.engines.names import parse_engine
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.process import Launch
-from kvspec.search.verdict import examine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
+from kvspec.subjects.verdict import examine
 
 
 def replay(scenario: Scenario, setup: dict[str, Any]) -> tuple[str, str]:

@@ -9,14 +9,14 @@ from typing import Any, cast
 import hypothesis
 import pytest
 
-from kvspec.search import known
-from kvspec.search.buckets.campaign import search_buckets
-from kvspec.search.buckets.configs import SOURCES
-from kvspec.search.buckets.targets import BucketTarget
+from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.configs import SOURCES
+from kvspec.buckets.search.targets import BucketTarget
 from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
 from kvspec.stateful.items import CheckTest
 from kvspec.stateful.project import Project
+from kvspec.triage import known
 
 
 class BucketTest(CheckTest):

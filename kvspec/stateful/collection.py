@@ -7,8 +7,8 @@ from typing import Any
 
 import pytest
 
+from kvspec.generate.mixes import go_together
 from kvspec.report.words import printable
-from kvspec.search.mixes import go_together
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, Features
 from kvspec.stateful.buckets import bucket_tests

@@ -9,15 +9,15 @@ import hypothesis
 import pytest
 from hypothesis.stateful import run_state_machine_as_test
 
-from kvspec.search.machines import machine
-from kvspec.search.shrinker import Shrinker
-from kvspec.search.subjects import examine_saved
+from kvspec.generate.machines import machine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.finding import Finding, covering
 from kvspec.spec.kinds import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.stateful.project import Project
+from kvspec.subjects.subjects import examine_saved
+from kvspec.triage.shrinker import Shrinker
 
 EVENTS_PER_EXAMPLE = 14
 MIXED_EXAMPLES_FACTOR = 5

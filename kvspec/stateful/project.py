@@ -7,20 +7,20 @@ from typing import cast
 
 import pytest
 
+from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.engines.names import importable_engines
 from kvspec.files.baselines import load_baseline
 from kvspec.files.scenarios import load_corpus
 from kvspec.files.settings import load_settings
 from kvspec.report.saved import DEFAULT_FOLDER, save
 from kvspec.report.text import finding_text
-from kvspec.search.backends import Target
-from kvspec.search.subjects import AnyTarget, have_buckets, open_target
-from kvspec.search.triage import Triage
-from kvspec.spec.buckets.config import BUCKET_FEATURES
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, parse_features
 from kvspec.spec.finding import Finding, covering
 from kvspec.spec.kinds import AnyFinding
+from kvspec.subjects.backends import Target
+from kvspec.subjects.subjects import AnyTarget, have_buckets, open_target
+from kvspec.triage.triage import Triage
 
 
 class Project:

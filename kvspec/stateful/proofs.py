@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from kvspec.explorer.walk import Limits
+from kvspec.explore.exploring import explore_model, find_model, shipped_models
+from kvspec.explore.model import Model
+from kvspec.explore.walk import Limits
 from kvspec.proofs.catalogue import THEOREMS
+from kvspec.prove.proving import DEFAULT_SECONDS, prove_theorems
 from kvspec.report.statements import statement_text
-from kvspec.search.backends import reference_target
-from kvspec.search.exploring import explore_model, find_model, shipped_models
-from kvspec.search.proving import DEFAULT_SECONDS, prove_theorems
 from kvspec.search.summary import Summary
 from kvspec.solver.prover import prove
 from kvspec.solver.theorem import Theorem
-from kvspec.spec.model import Model
+from kvspec.subjects.backends import reference_target
 
 Check = Callable[[], str | None]
 """Returns what is wrong, if anything."""

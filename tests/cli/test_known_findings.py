@@ -7,9 +7,9 @@ import pytest
 from junitparser import JUnitXml
 from support import ROOT, assert_bad_input, in_process, kvspec, report, searched
 
-from kvspec.search.backends import reference_target
-from kvspec.search.known import excuse_by_base
-from kvspec.twins.properties import TWINS
+from kvspec.profiles.twins import TWINS
+from kvspec.subjects.backends import reference_target
+from kvspec.triage.known import excuse_by_base
 
 FAULTY = "reference@vllm-0.16.0"
 

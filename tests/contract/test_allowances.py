@@ -5,7 +5,7 @@ from support import add
 
 from kvspec import Access, Config, FakeKv, Output, Work, plain_layout
 from kvspec.contract.judge import Judge
-from kvspec.spec.fake_model import text_of
+from kvspec.harness.fake_model import text_of
 from kvspec.spec.finding import key_of
 from kvspec.spec.trace import Aborted, Arrived, Scheduled, Settled
 

@@ -6,8 +6,8 @@ import pytest
 from support import REFERENCE, add, scenario
 
 from kvspec.contract.shadow import Shadow
-from kvspec.search.verdict import examine
 from kvspec.spec.scenario import MAX_TOKENS
+from kvspec.subjects.verdict import examine
 
 
 def blocks_checked(prompt, output):

@@ -4,10 +4,10 @@ import pytest
 from support import REFERENCE, add, scenario
 
 from kvspec.contract.situations import reachable_with
-from kvspec.search.verdict import examine
+from kvspec.harness.fake_model import text_of
 from kvspec.spec.config import Group
-from kvspec.spec.fake_model import text_of
 from kvspec.spec.scenario import REPLY, Abort, Grammar, Load, Step
+from kvspec.subjects.verdict import examine
 
 CACHED = {"prefix_cache": True}
 DRAFTS = {"drafter": "eagle", "drafts": 2}

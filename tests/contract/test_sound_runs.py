@@ -5,9 +5,9 @@ from functools import cache
 import pytest
 from support import REFERENCE
 
-from kvspec.search.verdict import examine
-from kvspec.search.walker import Walker
+from kvspec.generate.walker import Walker
 from kvspec.spec.features import FEATURES
+from kvspec.subjects.verdict import examine
 
 
 @cache

@@ -6,9 +6,9 @@ import sys
 import pytest
 from support import ROOT, assert_bad_input, kvspec, report
 
-from kvspec.search.backends import reference_target
-from kvspec.search.conformance import conformance
-from kvspec.search.scope import NEWEST, scope_of
+from kvspec.subjects.backends import reference_target
+from kvspec.subjects.conformance import conformance
+from kvspec.subjects.scope import NEWEST, scope_of
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ from support import ROOT, add, scenario
 
 from kvspec.engines.ascend.install import vllm_for
 from kvspec.files.scenarios import load_scenario
-from kvspec.search.backends import open_engine
 from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.scenario import Input, Load, Pause, Step
+from kvspec.subjects.backends import open_engine
 
 FINDINGS = ROOT / "docs/findings/ascend"
 IN_THE_NEWEST = {

@@ -9,13 +9,13 @@ from functools import cache
 import pytest
 from support import ROOT, searched_buckets
 
+from kvspec.buckets.search.pair import BucketPair
+from kvspec.buckets.search.targets import open_buckets, reference_buckets
+from kvspec.buckets.spec.config import BucketConfig
+from kvspec.buckets.spec.scenario import BucketScenario, Probe
+from kvspec.buckets.spec.shapes import Shape
 from kvspec.files.scenarios import load_any_scenario
-from kvspec.search.backends import open_engine
-from kvspec.search.buckets.pair import BucketPair
-from kvspec.search.buckets.targets import open_buckets, reference_buckets
-from kvspec.spec.buckets.config import BucketConfig
-from kvspec.spec.buckets.scenario import BucketScenario, Probe
-from kvspec.spec.buckets.shapes import Shape
+from kvspec.subjects.backends import open_engine
 
 CLONE = os.environ.get("KVSPEC_GAUDI")
 NEWEST, PR_1086 = "091bbadd", "b42e6ae4"

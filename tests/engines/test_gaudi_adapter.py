@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from support import assert_bad_input, kvspec
 
-from kvspec.search.buckets.targets import open_buckets
-from kvspec.spec.buckets.config import BucketConfig
-from kvspec.spec.buckets.ranges import Range
-from kvspec.spec.buckets.shapes import Shape
+from kvspec.buckets.search.targets import open_buckets
+from kvspec.buckets.spec.config import BucketConfig
+from kvspec.buckets.spec.ranges import Range
+from kvspec.buckets.spec.shapes import Shape
 from kvspec.spec.errors import KvspecError
 
 TOY = f"vllm-gaudi,path={Path(__file__).parent / 'toy_gaudi'}"

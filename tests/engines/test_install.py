@@ -12,9 +12,9 @@ from zipfile import ZipFile
 import pytest
 from support import assert_bad_input, kvspec
 
-from kvspec.engines import store
+from kvspec.engines.install import store
 from kvspec.engines.vllm.install import install
-from kvspec.search.backends import quietly
+from kvspec.subjects.backends import quietly
 
 
 @pytest.fixture(autouse=True)

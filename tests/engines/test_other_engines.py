@@ -10,11 +10,11 @@ from kvspec.engines.client import Worker
 from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
-from kvspec.search.backends import Target, quietly
-from kvspec.search.conformance import conformance
-from kvspec.search.scope import NEWEST, scope_of
-from kvspec.search.walker import Walker
+from kvspec.generate.walker import Walker
 from kvspec.spec.scenario import REPLY
+from kvspec.subjects.backends import Target, quietly
+from kvspec.subjects.conformance import conformance
+from kvspec.subjects.scope import NEWEST, scope_of
 
 pytestmark = pytest.mark.engine
 

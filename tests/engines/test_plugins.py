@@ -6,9 +6,9 @@ import pytest
 from support import ROOT, add, scenario, searched
 
 from kvspec.files.settings import load_settings
-from kvspec.search.backends import open_engine, resolve_engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.scenario import Step
+from kvspec.subjects.backends import open_engine, resolve_engine
 
 TOY = Path(__file__).with_name("toy_plugin")
 SIZES = {"block_size": 32, "token_budget": 64}

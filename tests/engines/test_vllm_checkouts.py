@@ -7,7 +7,7 @@ import pytest
 from support import assert_bad_input, kvspec, report
 
 from kvspec.engines.vllm.install import install
-from kvspec.search.backends import quietly
+from kvspec.subjects.backends import quietly
 
 pytestmark = pytest.mark.vllm
 

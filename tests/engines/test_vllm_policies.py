@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from support import searched
 
-from kvspec.search.backends import open_engine
-from kvspec.search.known import excuse_shared_faults
-from kvspec.search.pair import Pair
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.pair import Pair
+from kvspec.triage.known import excuse_shared_faults
 
 pytestmark = pytest.mark.vllm
 

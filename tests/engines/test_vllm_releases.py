@@ -6,8 +6,8 @@ import pytest
 from support import ROOT, add, report, scenario, searched
 
 from kvspec.files.scenarios import load_scenario
-from kvspec.search.backends import open_engine
-from kvspec.search.verdict import examine
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import examine
 
 pytestmark = pytest.mark.vllm
 

@@ -4,8 +4,8 @@ import psutil
 import pytest
 from support import add, scenario, searched
 
-from kvspec.search.backends import open_engine
-from kvspec.search.verdict import examine, unjudged
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import examine, unjudged
 
 pytestmark = pytest.mark.vllm
 

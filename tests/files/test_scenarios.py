@@ -6,7 +6,7 @@ from support import add, scenario
 
 from kvspec.files.scenarios import load_scenario, scenario_text
 from kvspec.files.validation import MAX_BYTES
-from kvspec.search.walker import Walker
+from kvspec.generate.walker import Walker
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES

@@ -4,7 +4,6 @@ from functools import cache
 from importlib.resources import files
 
 import pytest
-from kvspec.proofs.catalogue import THEOREMS, TOPICS
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 from support import REFERENCE, ROOT, assert_bad_input, kvspec
@@ -15,11 +14,12 @@ from kvspec.pages import site
 from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
 from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
 from kvspec.pages.sources import checks_of
-from kvspec.search.verdict import examine
+from kvspec.proofs.catalogue import THEOREMS, TOPICS
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import theorem
 from kvspec.spec.arithmetic import blocks_for
+from kvspec.subjects.verdict import examine
 
 
 @cache

@@ -7,12 +7,12 @@ from random import Random
 import cvc5
 import pytest
 import z3
+
+from kvspec.profiles import PROFILES
 from kvspec.proofs.catalogue import THEOREMS
 from kvspec.proofs.layouts import cache_group
 from kvspec.proofs.liveness import blocks_for_chunk, limits, pool
-
 from kvspec.reference import sizing
-from kvspec.reference.profiles import PROFILES
 from kvspec.reference.rules import SOUND
 from kvspec.solver.paths import Excluded, all_paths
 from kvspec.solver.prover import prove, smtlib

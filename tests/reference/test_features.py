@@ -2,10 +2,10 @@
 
 from support import REFERENCE, add, scenario
 
-from kvspec.search.verdict import judge_run
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Grammar, Input, Load, Pause, Step
 from kvspec.spec.trace import Paused, Scheduled, Settled
+from kvspec.subjects.verdict import judge_run
 
 
 def trace_of(sound):

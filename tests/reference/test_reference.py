@@ -1,10 +1,10 @@
 from support import REFERENCE, add, in_process, scenario, searched
 
 from kvspec.reference.rules import SOUND
-from kvspec.search.verdict import examine
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Step
 from kvspec.spec.trace import Scheduled
+from kvspec.subjects.verdict import examine
 
 
 def schedule(scenario):

@@ -6,6 +6,7 @@ from junitparser import JUnitXml
 from support import add, in_process, scenario
 
 from kvspec.files.scenarios import load_scenario
+from kvspec.profiles.twins import TWINS
 from kvspec.reference.rules import SOUND
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
@@ -13,7 +14,6 @@ from kvspec.report.saved import save
 from kvspec.report.text import finding_text
 from kvspec.search.campaign import replay
 from kvspec.search.summary import Summary
-from kvspec.twins.properties import TWINS
 
 ENGINE = "vllm,path=my dir;x"
 

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import ROOT, add, in_process, kvspec, scenario
 
+from kvspec.profiles.twins import TWINS
 from kvspec.reference.rules import SOUND
 from kvspec.report.saved import save
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Step
-from kvspec.twins.properties import TWINS
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;"
 

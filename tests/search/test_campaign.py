@@ -2,15 +2,15 @@ from dataclasses import replace
 
 from support import REFERENCE, add, in_process, scenario, searched
 
+from kvspec.generate.walker import Walker
+from kvspec.profiles.twins import TWINS, leak_on_abort
 from kvspec.reference.rules import SOUND
-from kvspec.search.backends import Target
-from kvspec.search.shrinker import Shrinker
-from kvspec.search.verdict import examine
-from kvspec.search.walker import Walker
 from kvspec.spec.config import Config, Group
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Abort, Step
-from kvspec.twins.properties import TWINS, leak_on_abort
+from kvspec.subjects.backends import Target
+from kvspec.subjects.verdict import examine
+from kvspec.triage.shrinker import Shrinker
 
 
 def test_a_seed_gives_the_same_findings_every_time():

@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 from support import add
 
-from kvspec.spec.buckets.config import require_variable
+from kvspec.buckets.spec.config import require_variable
+from kvspec.explore.model import Workload
 from kvspec.spec.config import Config, Group
-from kvspec.spec.model import Workload
 from kvspec.spec.scenario import Grammar, Load, Step
 
 REQUEST = partial(add, "a", 1)

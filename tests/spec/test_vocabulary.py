@@ -2,12 +2,12 @@ import pytest
 from support import add, scenario
 
 from kvspec import Recorder, Unsupported, plain_layout, require_only
+from kvspec.explore.model import Model, Workload
+from kvspec.harness.media import Item, items_read
+from kvspec.harness.outside import Offer, Outside
 from kvspec.spec.config import Config, Group
 from kvspec.spec.features import features_of, options_of, parse_features
 from kvspec.spec.finding import Lead, covering
-from kvspec.spec.media import Item, items_read
-from kvspec.spec.model import Model, Workload
-from kvspec.spec.outside import Offer, Outside
 from kvspec.spec.scenario import Grammar, Load
 
 

@@ -11,10 +11,10 @@ from kvspec.engines.names import parse_engine
 from kvspec.engines.process import Launch
 from kvspec.engines.vllm.launch import launch
 from kvspec.files.scenarios import load_scenario
-from kvspec.search.backends import quietly
+from kvspec.profiles.twins import TWINS
 from kvspec.standalone.sources import needed_sources
 from kvspec.standalone.writer import standalone_test
-from kvspec.twins.properties import TWINS
+from kvspec.subjects.backends import quietly
 
 HANG = ROOT / "docs/findings/mamba-rounding.json"
 
@@ -23,7 +23,7 @@ import os
 
 from kvspec.reference.engine import Reference
 from kvspec.spec.errors import Refused, Unsupported
-from kvspec.twins.properties import TWINS
+from kvspec.profiles.twins import TWINS
 
 
 class Adapter:
@@ -92,7 +92,7 @@ def test_the_harness_is_kvspecs_own_source_and_the_scenario_survives(tmp_path):
 def test_modules_are_found_by_import_and_by_name():
     assert "kvspec/engines/vllm/platform.py" in needed_sources(["kvspec.engines.vllm.plugin"])
     found = needed_sources(["kvspec.engines.client"])
-    assert {"kvspec/__init__.py", "kvspec/engines/worker.py", "kvspec/spec/player.py"} <= found.keys()
+    assert {"kvspec/__init__.py", "kvspec/engines/worker/main.py", "kvspec/harness/player.py"} <= found.keys()
     assert not any(file.startswith("kvspec/cli") for file in found)
 
 

@@ -12,10 +12,10 @@ from kvspec.engines.ascend.patches import apply_patches, package_folder
 from kvspec.engines.ascend.schedulers import BALANCE, DYNAMIC_BATCH, NEEDS, PREFILL_FIRST, RECOMPUTE
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
-from kvspec.engines.stubs import stub
 from kvspec.engines.vllm import adapter, front_end, hooks
 from kvspec.engines.vllm.classes import is_a
 from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.engines.worker.stubs import stub
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Unsupported

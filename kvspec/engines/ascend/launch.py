@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from kvspec.engines.ascend.install import install, vllm_for
+from kvspec.engines.install.store import Progress
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch
-from kvspec.engines.store import Progress
 from kvspec.engines.vllm import launch as vllm
 
 

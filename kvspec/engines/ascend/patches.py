@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from kvspec.engines.stubs import stub
+from kvspec.engines.worker.stubs import stub
 
 _PACKAGE = "vllm_ascend.patch.platform"
 _CONCERNS_SCHEDULING = re.compile(r"\bvllm\.v1\.core\b|\bVllmConfig\.use_v2_model_runner\b")

@@ -5,9 +5,9 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from kvspec.engines.install.store import Progress
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch
-from kvspec.engines.store import Progress
 from kvspec.engines.vllm import launch as vllm
 from kvspec.spec.errors import KvspecError
 

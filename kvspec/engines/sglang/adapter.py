@@ -18,15 +18,15 @@ from sglang.srt.managers import load_snapshot
 from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.managers.scheduler_components import ipc_channels
 
-from kvspec.engines.messages import Spent
 from kvspec.engines.names import EngineName
-from kvspec.engines.seam import Seam
 from kvspec.engines.sglang.flags import MODELS, flags_of, model_folder
 from kvspec.engines.sglang.instance import SglangInstance
 from kvspec.engines.sglang.wire import Wire
+from kvspec.engines.worker.messages import Spent
+from kvspec.engines.worker.seam import Seam
+from kvspec.harness.player import crash_of
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused, Unsupported
-from kvspec.spec.player import crash_of
 from kvspec.spec.sizes import (
     ARGUMENT,
     KINDS,

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from tempfile import mkdtemp
 
+from kvspec.harness.fake_model import VOCABULARY
+from kvspec.harness.recorder import require_only
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.fake_model import VOCABULARY
-from kvspec.spec.recorder import require_only
 
 MODELS = [("full",), ("full", "window"), ("full", "mamba")]
 FLAG_NAMES = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from kvspec.engines import stubs
+from kvspec.engines.worker import stubs
 
 MODEL_FILES = {"llama", "gpt_oss", "qwen3_next"}
 

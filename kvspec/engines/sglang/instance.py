@@ -17,12 +17,12 @@ from kvspec.engines.sglang.flags import FLAG_NAMES
 from kvspec.engines.sglang.model import FakeModel
 from kvspec.engines.sglang.pools import Pool, evict_everything, pools_of
 from kvspec.engines.sglang.wire import Wire
+from kvspec.harness.fake_model import VOCABULARY
+from kvspec.harness.recorder import Recorder, plain_layout
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.fake_model import VOCABULARY
 from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.recorder import Recorder, plain_layout
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Audit, Ending, Output, Trace, Work
 

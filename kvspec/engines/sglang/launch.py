@@ -5,14 +5,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from kvspec.engines import store
-from kvspec.engines.distributions import unpack_wheel
-from kvspec.engines.environment import Installation, overlay, shared_python
+from kvspec.engines.install import store
+from kvspec.engines.install.distributions import unpack_wheel
+from kvspec.engines.install.environment import Installation, overlay, shared_python
+from kvspec.engines.install.releases import SGLANG
+from kvspec.engines.install.store import Progress
 from kvspec.engines.names import EngineName
 from kvspec.engines.plain_launch import plain_launch
 from kvspec.engines.process import Launch
-from kvspec.engines.releases import SGLANG
-from kvspec.engines.store import Progress
 from kvspec.engines.transformers.launch import install as install_transformers
 
 PACKAGES = (

@@ -4,8 +4,8 @@ from itertools import accumulate
 from typing import Any
 
 from kvspec.engines.sglang.pools import Pool
+from kvspec.harness.fake_kv import FakeKv, Stamp
 from kvspec.spec.arithmetic import BlockId, Position
-from kvspec.spec.fake_kv import FakeKv, Stamp
 from kvspec.spec.layout import GroupLayout
 from kvspec.spec.trace import Access, Work
 

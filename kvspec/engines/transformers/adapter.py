@@ -11,13 +11,13 @@ import transformers
 from transformers import ContinuousBatchingConfig, GenerationConfig, Qwen2Config, Qwen2ForCausalLM
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.seam import Seam
 from kvspec.engines.transformers.instance import FLAG_NAMES, HEAD_SIZE, LAYER_TYPES, TransformersInstance
+from kvspec.engines.worker.seam import Seam
+from kvspec.harness.fake_model import VOCABULARY
+from kvspec.harness.recorder import require_only
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused, Unsupported
-from kvspec.spec.fake_model import VOCABULARY
-from kvspec.spec.recorder import require_only
 from kvspec.spec.sizes import ARGUMENT, KINDS, Sizes
 from kvspec.spec.trace import Trace
 

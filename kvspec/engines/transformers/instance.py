@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
+from kvspec.harness.fake_kv import FakeKv, Stamp
+from kvspec.harness.fake_model import VOCABULARY
+from kvspec.harness.recorder import Recorder, plain_layout
 from kvspec.spec.arithmetic import BlockId, blocks_for
 from kvspec.spec.config import Config
-from kvspec.spec.fake_kv import FakeKv, Stamp
-from kvspec.spec.fake_model import VOCABULARY
-from kvspec.spec.recorder import Recorder, plain_layout
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Access, Audit, BlocksByGroup, Ending, Output, Trace, Work
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from kvspec.engines import store
-from kvspec.engines.distributions import unpack_wheel
-from kvspec.engines.environment import Installation, shared_python
+from kvspec.engines.install import store
+from kvspec.engines.install.distributions import unpack_wheel
+from kvspec.engines.install.environment import Installation, shared_python
+from kvspec.engines.install.releases import TRANSFORMERS
+from kvspec.engines.install.store import Progress
 from kvspec.engines.names import EngineName
 from kvspec.engines.plain_launch import plain_launch
 from kvspec.engines.process import Launch
-from kvspec.engines.releases import TRANSFORMERS
-from kvspec.engines.store import Progress
 
 
 def install(version: str, python: str, progress: Progress) -> Installation:

@@ -10,8 +10,8 @@ from typing import Any
 from vllm.distributed.kv_transfer.kv_connector.v1 import base
 from vllm.v1 import outputs
 
+from kvspec.harness.outside import Outside, targets
 from kvspec.spec.layout import Layout
-from kvspec.spec.outside import Outside, targets
 from kvspec.spec.trace import Traffic
 
 _Report = getattr(outputs, "KVConnectorOutput", None)

@@ -2,7 +2,7 @@
 
 import re
 
-from kvspec.spec.player import crash_of
+from kvspec.harness.player import crash_of
 
 
 def plain(error: Exception) -> str:

@@ -10,9 +10,9 @@ from vllm.v1.core.sched import interface
 from vllm.v1.engine import EngineCoreRequest
 
 from kvspec.engines.vllm import grammars, hooks, media
+from kvspec.harness.media import items_of
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Layout
-from kvspec.spec.media import items_of
 from kvspec.spec.scenario import Add, Input, PauseMode
 
 _PAUSE_STATES = {None: "UNPAUSED", "wait": "PAUSED_NEW", "keep": "PAUSED_ALL"}

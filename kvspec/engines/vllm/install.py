@@ -4,11 +4,11 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from kvspec.engines import store
-from kvspec.engines.distributions import unpack_wheel
-from kvspec.engines.environment import Installation, overlay, shared_python
-from kvspec.engines.releases import VLLM
-from kvspec.engines.store import Progress
+from kvspec.engines.install import store
+from kvspec.engines.install.distributions import unpack_wheel
+from kvspec.engines.install.environment import Installation, overlay, shared_python
+from kvspec.engines.install.releases import VLLM
+from kvspec.engines.install.store import Progress
 
 # Releases before each of these need an older transformers, and their metadata does not say so.
 OLDER_TRANSFORMERS = {

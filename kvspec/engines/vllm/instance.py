@@ -10,10 +10,10 @@ from kvspec.engines.vllm.holdings import Holdings, Tables
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
 from kvspec.engines.vllm.surroundings import Surroundings
+from kvspec.harness.fake_model import tokens_of
+from kvspec.harness.media import prompt_tokens
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.fake_model import tokens_of
-from kvspec.spec.media import prompt_tokens
 from kvspec.spec.scenario import Add, Input, PauseMode
 from kvspec.spec.trace import (
     Audit,

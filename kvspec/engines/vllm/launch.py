@@ -1,9 +1,9 @@
 """The interpreter and environment that a vLLM worker starts with."""
 
+from kvspec.engines.install.store import Progress, cache_folder
 from kvspec.engines.names import EngineName
 from kvspec.engines.plain_launch import OFFLINE, plain_launch
 from kvspec.engines.process import Launch
-from kvspec.engines.store import Progress, cache_folder
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.install import install
 from kvspec.engines.vllm.plugin import PLATFORM_VARIABLE

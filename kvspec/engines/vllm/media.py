@@ -13,10 +13,10 @@ from vllm.v1.core import encoder_cache_manager as caches
 from vllm.v1.core.sched import scheduler as scheduling
 from vllm.v1.engine import EngineCoreRequest
 
+from kvspec.harness.media import Item, private_key
 from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.layout import EncoderLayout
-from kvspec.spec.media import Item, private_key
 
 
 class _Budget:

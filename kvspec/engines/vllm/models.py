@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from kvspec.harness.fake_model import VOCABULARY
 from kvspec.spec.config import MAX_LENGTH, Config, Group
-from kvspec.spec.fake_model import VOCABULARY
 
 HEAD_SIZE = 64
 BYTES_PER_TOKEN = 2 * HEAD_SIZE * 2

@@ -12,10 +12,10 @@ from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.platforms import current_platform
 from vllm.usage.usage_lib import UsageContext
 
-from kvspec.engines import stubs
 from kvspec.engines.inquiries import Derive
 from kvspec.engines.vllm.models import tokenizer_folder
 from kvspec.engines.vllm.platform import NeutralPlatform, answers
+from kvspec.engines.worker import stubs
 
 KERNEL_BLOCK, MLA_KERNEL_BLOCK = 16, 64
 """FlashAttention takes multiples of the first. FlashMLA takes the second."""

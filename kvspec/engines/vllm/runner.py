@@ -4,9 +4,9 @@ from typing import Any
 
 from kvspec.engines.vllm import hooks
 from kvspec.engines.vllm.hooks import RequestUpdate
-from kvspec.spec.fake_model import MEDIA, Sequence, tokens_of
+from kvspec.harness.fake_model import MEDIA, Sequence, tokens_of
+from kvspec.harness.media import Item, items_of
 from kvspec.spec.layout import Layout
-from kvspec.spec.media import Item, items_of
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Work
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kvspec.spec.outside import Outside
+from kvspec.harness.outside import Outside
 
 
 class Surroundings(Outside):

@@ -9,8 +9,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
+from kvspec.buckets.flags import settings_lines
 from kvspec.contract.catalogue import CATALOGUE, Property
-from kvspec.report.bucket_settings import settings_lines
 from kvspec.report.docstrings import field_sentences
 from kvspec.report.viewer.frames import frames_of
 from kvspec.report.words import events_text, knobs, printable, remedies, title

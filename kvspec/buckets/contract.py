@@ -1,0 +1,88 @@
+"""`bucket-coverage`, `bucket-feasible` and `bucket-padding`."""
+
+from collections.abc import Iterator
+
+from kvspec.buckets.spec.config import BucketConfig
+from kvspec.buckets.spec.engine import Warmed
+from kvspec.buckets.spec.lookup import look_up
+from kvspec.buckets.spec.ranges import DIMENSIONS
+from kvspec.buckets.spec.shapes import Phase, Shape, kind_of
+from kvspec.contract.catalogue import OF_BUCKETS
+from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.finding import Violation
+
+BUCKET_PROPERTIES = (*OF_BUCKETS, "no-crash")
+
+
+def coverage(
+    config: BucketConfig, phase: Phase, buckets: list[Shape], shape: Shape, found: Shape
+) -> Iterator[Violation]:
+    """Each shape that can occur is looked up to a warmed bucket that holds it."""
+    if found.holds(shape) and found in buckets:
+        return
+    fate = f"is given {found}, which is {'compiled while serving' if found.holds(shape) else 'too small for it'}"
+    if fitting := look_up(buckets, shape):
+        yield Violation("bucket-coverage", "lookup", f"the {phase} shape {shape} fits {fitting}, yet {fate}", phase)
+    else:
+        message = f"the {phase} shape {shape} has no warmed bucket, and {fate}"
+        yield Violation(
+            "bucket-coverage", kind_of(phase, shape), message, gap_of(config, phase, top_of(buckets), shape)
+        )
+
+
+def top_of(buckets: list[Shape]) -> Shape:
+    return Shape(*(max((bucket[index] for bucket in buckets), default=0) for index in range(3)))
+
+
+def gap_of(config: BucketConfig, phase: Phase, top: Shape, shape: Shape) -> str:
+    """Where an uncovered shape lies: past the largest value of a dimension, or in a hole below all three."""
+    past = (f"past-{name}" for name, needed, most in zip(Shape._fields, shape, top, strict=True) if needed > most)
+    needs_sharing = phase == "decode" and not config.contiguous and shape.blocks >= config.pool_blocks
+    return next(past, "hole") + "-shared" * needs_sharing
+
+
+def hard_limits(config: BucketConfig, phase: Phase, bucket: Shape, origin: str) -> Iterator[Violation]:
+    """No bucket, warmed or made for a miss, passes a limit that the runner's buffers or kernels rely on."""
+    chunk, budget = config.mamba_chunk, config.token_budget
+    broken = {
+        "sequences": bucket.sequences > config.max_running and f"has more than {config.max_running} sequences",
+        # A runner does not merge prompts into a fallback that passes the budget.
+        "budget": (bucket.sequences if origin == "warmed" else 1) * bucket.query > budget
+        and f"has more than {budget} tokens",
+        "pool": phase == "decode"
+        and config.contiguous
+        and bucket.blocks > config.pool_blocks
+        and f"spans more than the pool's {config.pool_blocks} blocks",
+        "alignment": phase == "prompt"
+        and chunk
+        and bucket.query % chunk
+        and f"is not in whole Mamba chunks of {chunk}",
+    }
+    for clause, how in broken.items():
+        if how:
+            yield Violation(
+                "bucket-feasible", clause, f"the {origin} {phase} bucket {bucket} {how}", f"{origin}-{phase}"
+            )
+
+
+def never_used(phase: Phase, bucket: Shape) -> Violation:
+    """Some shape that can occur is looked up to each warmed bucket."""
+    message = f"the {phase} bucket {bucket} is warmed, and no shape that can occur is looked up to it"
+    return Violation("bucket-feasible", "unused", message, kind_of(phase, bucket))
+
+
+def padding(config: BucketConfig, phase: Phase, warmed: Warmed, shape: Shape, found: Shape) -> Iterator[Violation]:
+    """Padding stays within the configured limits, wherever the step and the minimum allow it."""
+    chunk = config.mamba_chunk or 1
+    # No bucket could do with less than whole Mamba chunks, or than a block for each padded sequence.
+    least = (
+        shape._replace(query=blocks_for(shape.query, chunk) * chunk)
+        if phase == "prompt"
+        else shape._replace(blocks=max(shape.blocks, found.sequences))
+    )
+    for field, dimension in DIMENSIONS[phase].items():
+        limits = warmed.ranges.get(dimension)
+        if limits and limits.pads_too_much(getattr(least, field), getattr(found, field)):
+            promise = f"step {limits.step}, pad_max {limits.pad_max}, pad_percent {limits.pad_percent}"
+            message = f"the {phase} shape {shape} is padded to {found}, past the limits of {dimension} ({promise})"
+            yield Violation("bucket-padding", phase, message, field)

@@ -1,0 +1,1 @@
+"""The real buckets of vllm-gaudi, in a worker process."""

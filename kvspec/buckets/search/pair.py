@@ -1,0 +1,94 @@
+"""`agreement` for buckets: two engines warm the same ones, and give each shape the same."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kvspec.buckets.search.probes import lookups_of, telling_probes
+from kvspec.buckets.search.targets import BucketResult, BucketSubject, BucketTarget, Survey
+from kvspec.buckets.spec.config import BucketConfig
+from kvspec.buckets.spec.engine import Answers, BucketOutcome
+from kvspec.buckets.spec.finding import BucketFinding
+from kvspec.buckets.spec.scenario import BucketScenario, Probe
+from kvspec.buckets.spec.shapes import PHASES
+from kvspec.spec.difference import AGREEMENT
+from kvspec.spec.finding import Violation
+from kvspec.spec.trace import Crashed, NotStarted
+from kvspec.subjects.pair import PLACES
+
+Difference = tuple[Violation, tuple[Probe, ...]]
+
+
+@dataclass(frozen=True)
+class BucketPair(BucketSubject):
+    targets: tuple[BucketTarget, BucketTarget]
+    names: tuple[str, str]
+    ignored: frozenset[str] = frozenset()
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        return self.targets[0].lacking | self.targets[1].lacking
+
+    def restart(self) -> None:
+        for target in self.targets:
+            target.restart()
+
+    def survey(self, config: BucketConfig) -> Survey:
+        first = self.targets[0].outcome(config, [])
+        return self._compare(config, telling_probes(config, first.warmed) if isinstance(first, Answers) else [])
+
+    def examine(self, scenario: BucketScenario) -> BucketResult:
+        survey = self._compare(scenario.config, list(scenario.probes))
+        if survey.not_started:
+            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
+        finding = next(iter(survey.findings.values()), None)
+        return BucketResult("violated" if finding else "holds", finding=finding)
+
+    def _compare(self, config: BucketConfig, probes: list[Probe]) -> Survey:
+        outcomes = [target.outcome(config, lookups_of(probes)) for target in self.targets]
+        for name, outcome in zip(self.names, outcomes, strict=True):
+            if isinstance(outcome, NotStarted) and outcome.verdict == "unsupported":
+                return Survey(not_started=NotStarted("unsupported", f"{name}: {outcome.reason}"))
+        if all(isinstance(outcome, NotStarted) for outcome in outcomes):
+            return Survey(not_started=NotStarted("refused", "both engines refuse the config"))
+        for violation, shown in self._differences(config, *outcomes):
+            if violation.clause not in self.ignored:
+                finding = BucketFinding(violation, BucketScenario(config, shown))
+                return Survey({finding.key: finding})
+        return Survey()
+
+    def _differences(self, config: BucketConfig, first: BucketOutcome, second: BucketOutcome) -> Iterator[Difference]:
+        if not (isinstance(first, Answers) and isinstance(second, Answers)):
+            if type(first) is not type(second):
+                kind = "refusal" if NotStarted in (type(first), type(second)) else "verdict"
+                yield self._differ(kind, "", "the config", _fate(first), _fate(second)), ()
+            return
+        for phase in PHASES:
+            own, other = (set(each.warmed.buckets[phase]) for each in (first, second))
+            if odd := own ^ other:
+                said = ["warmed" if min(odd) in each else "not warmed" for each in (own, other)]
+                what = f"the {phase} bucket {min(odd)}, one of {len(odd):,} that differ"
+                yield self._differ("buckets", phase, what, *said), (Probe("bucket", phase, min(odd)),)
+        for (phase, shape), found in first.found.items():
+            if first.warmed.buckets[phase] == second.warmed.buckets[phase] and found != second.found[phase, shape]:
+                said = [f"given {each.found[phase, shape]}" for each in (first, second)]
+                yield (
+                    self._differ("lookup", phase, f"the {phase} shape {shape}", *said),
+                    (Probe("coverage", phase, shape),),
+                )
+        if "buckets" in self.ignored:
+            broken = [target.survey(config).findings.keys() for target in self.targets]
+            for key in sorted(broken[0] ^ broken[1]):
+                said = [f"breaks {key}" if key in keys else "does not" for keys in broken]
+                subject = f"{PLACES[key in broken[1]]}-breaks-{'-'.join(key.split(':')[:2])}"
+                yield self._differ("verdict", subject, "the contract", *said), ()
+
+    def _differ(self, kind: str, subject: str, what: str, *said: str) -> Violation:
+        return Violation(
+            AGREEMENT, kind, f"{what}: {said[0]} on {self.names[0]}; {said[1]} on {self.names[1]}", subject
+        )
+
+
+def _fate(outcome: BucketOutcome) -> str:
+    if isinstance(outcome, Crashed):
+        return f"crashes ({outcome.detail})"
+    return f"refused ({outcome.reason})" if isinstance(outcome, NotStarted) else "accepted"

@@ -1,0 +1,156 @@
+"""An engine with buckets, under the contract."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from kvspec.buckets.coverage import uncovered_shape
+from kvspec.buckets.gaudi.client import BucketWorker
+from kvspec.buckets.reference.engine import BucketReference
+from kvspec.buckets.reference.profiles import bucket_profile
+from kvspec.buckets.search.probes import lookups_of, telling_probes, violations
+from kvspec.buckets.search.witness import witness
+from kvspec.buckets.spec.config import PROMPTS_VARIABLE, STRATEGIES, BucketConfig, Strategy
+from kvspec.buckets.spec.engine import Answers, Ask, BucketOutcome, Lookup, Warmed, ask
+from kvspec.buckets.spec.finding import BucketFinding
+from kvspec.buckets.spec.lookup import stretches
+from kvspec.buckets.spec.reach import is_reachable, sure_limits
+from kvspec.buckets.spec.scenario import BucketScenario, Probe
+from kvspec.buckets.spec.shapes import PHASES
+from kvspec.contract.liveness import no_crash
+from kvspec.engines.names import parse_engine
+from kvspec.spec.config import MAX_BLOCKS
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.trace import Crashed, NotStarted
+from kvspec.subjects.verdict import Examined
+
+BucketResult = Examined[BucketFinding]
+
+_REJECTIONS = ("AssertionError@", "RuntimeError@", "ValueError@")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that is wrong with one config."""
+
+    findings: dict[str, BucketFinding] = field(default_factory=dict)
+    """One for each key."""
+    not_started: NotStarted | None = None
+    warmed: Warmed | None = None
+
+
+class BucketSubject(ABC):
+    """One engine under the contract, or two that should agree."""
+
+    @property
+    @abstractmethod
+    def lacking(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def survey(self, config: BucketConfig) -> Survey: ...
+
+    @abstractmethod
+    def examine(self, scenario: BucketScenario) -> BucketResult: ...
+
+    @abstractmethod
+    def restart(self) -> None: ...
+
+
+def coverage_doubt(config: BucketConfig, warmed: Warmed) -> str:
+    """A gap is shown by a shape. That there is none is for Z3 to prove."""
+    for phase in PHASES:
+        limits, buckets = sure_limits(config), warmed.buckets[phase]
+        seems_covered = all(stretch.bucket for stretch in stretches(limits, phase, buckets))
+        if seems_covered and uncovered_shape(limits, phase, buckets) != "none":
+            return f"Z3 did not confirm the coverage of {phase} shapes"
+    return ""
+
+
+@dataclass(frozen=True)
+class BucketTarget(BucketSubject):
+    ask: Ask
+    description: str
+    default_strategy: Strategy = "exponential"
+    start_afresh: Callable[[], None] = lambda: None
+
+    @cached_property
+    def lacking(self) -> dict[str, str]:
+        controls: dict[str, BucketConfig] = {name: BucketConfig(name) for name in STRATEGIES}
+        controls["bucket-file"] = BucketConfig(bucket_file="(1, 128, 0)\n(1, 1, 2)")
+        outcomes = ((name, self.ask(config, [])) for name, config in controls.items())
+        return {name: each.reason for name, each in outcomes if isinstance(each, NotStarted)}
+
+    def restart(self) -> None:
+        self.start_afresh()
+
+    def outcome(self, config: BucketConfig, lookups: list[Lookup]) -> BucketOutcome:
+        """Rejecting the user's own ranges is a refusal. The pool's size is no excuse: users learn it only later."""
+        outcome = self.ask(config, lookups)
+        chosen_by_user = config.bucket_file or config.variables.keys() - {PROMPTS_VARIABLE}
+        if isinstance(outcome, Crashed) and chosen_by_user and outcome.site.startswith(_REJECTIONS):
+            roomy = replace(
+                config, pool_blocks=min(MAX_BLOCKS, max(config.pool_blocks, 4096, *config.variables.values()))
+            )
+            if isinstance(self.ask(roomy, []), Crashed):
+                return NotStarted("refused", outcome.detail)
+        return outcome
+
+    def survey(self, config: BucketConfig) -> Survey:
+        outcome = self.outcome(config, [])
+        probes = telling_probes(config, outcome.warmed) if isinstance(outcome, Answers) else []
+        return self._judge(config, probes)
+
+    def examine(self, scenario: BucketScenario) -> BucketResult:
+        config, probes = scenario.config, list(scenario.probes)
+        for phase, shape in lookups_of(probes):
+            if not is_reachable(sure_limits(config), phase, shape):
+                return BucketResult("inconclusive", f"no scenario is known to produce the {phase} shape {shape}")
+        survey = self._judge(config, probes)
+        if survey.not_started:
+            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
+        if not survey.findings:
+            return BucketResult("holds")
+        return backed(next(iter(survey.findings.values())))
+
+    def _judge(self, config: BucketConfig, probes: list[Probe]) -> Survey:
+        outcome = self.outcome(config, lookups_of(probes))
+        if isinstance(outcome, NotStarted):
+            return Survey(not_started=outcome)
+        if isinstance(outcome, Crashed):
+            to_blame = (probe for probe in probes if isinstance(self.ask(config, lookups_of([probe])), Crashed))
+            finding = BucketFinding(next(no_crash(outcome)), BucketScenario(config, tuple(to_blame)[:1]))
+            return Survey({finding.key: finding})
+        findings: dict[str, BucketFinding] = {}
+        for probe in probes:
+            if violation := next(violations(config, outcome, probe), None):
+                finding = BucketFinding(violation, BucketScenario(config, (probe,)))
+                findings.setdefault(finding.key, finding)
+        return Survey(findings, warmed=outcome.warmed)
+
+
+def backed(finding: BucketFinding) -> BucketResult:
+    for phase, shape in lookups_of(finding.scenario.probes):
+        if (shown := witness(finding.scenario.config, phase, shape)) == "failed":
+            return BucketResult("inconclusive", f"the reference scheduler did not produce the {phase} shape {shape}")
+        finding = replace(finding, witness=None if isinstance(shown, str) else shown)
+    return BucketResult("violated", finding=finding)
+
+
+def reference_buckets(name: str) -> BucketTarget:
+    description = "the sound reference's buckets" if name == "buckets" else f"the reference under the profile {name}"
+    target = BucketTarget(partial(ask, BucketReference(bucket_profile(name))), description)
+    return replace(target, default_strategy=next(each for each in STRATEGIES if each not in target.lacking))
+
+
+@contextmanager
+def open_buckets(text: str) -> Iterator[BucketTarget]:
+    engine = parse_engine(text)
+    if text != "reference" and not engine.has_buckets:
+        raise KvspecError(f"{text} is a scheduler and has no buckets; those are in vllm-gaudi and reference@buckets")
+    if engine.name == "reference":
+        yield reference_buckets(engine.version or "buckets")
+        return
+    with closing(BucketWorker(engine)) as worker:
+        yield BucketTarget(worker.ask, worker.ready.description, worker.ready.strategy, worker.restart)

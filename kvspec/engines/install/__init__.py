@@ -1,0 +1,1 @@
+"""Installs releases of engines, and the environment that they share."""

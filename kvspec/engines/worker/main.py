@@ -1,0 +1,126 @@
+"""The worker process. It imports an engine once, then runs scenarios in forked copies of itself."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+from kvspec.engines.controls import why_lacking
+from kvspec.engines.plugins import Plugin
+from kvspec.engines.worker import stubs
+from kvspec.engines.worker.forks import serve_in_forks, warming_up
+from kvspec.engines.worker.messages import Reached, Ready, Restart, Setup, Spent
+from kvspec.engines.worker.tracing import Tracer
+from kvspec.engines.worker.watchdog import SPIN_SECONDS, Spinning, watching
+from kvspec.harness.player import Player, run_scenario, start
+from kvspec.spec.config import Config
+from kvspec.spec.engine import Engine
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import fitted
+from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
+
+
+class Adapter(Engine, Protocol):
+    description: str
+    version: str
+
+    def disown(self, error: BaseException) -> None:
+        """Raises KvspecError if the error is the adapter's and not the engine's."""
+
+    def answer(self, question: Any) -> object:
+        """One of `kvspec.engines.inquiries`."""
+
+
+def load(setup: Setup) -> tuple[Adapter, Ready]:
+    plugin = setup.engine.plugin
+    stubs.stub(*plugin.stubs)
+    try:
+        adapter: Adapter = import_module(setup.adapter_module).Adapter(setup.engine)
+    except KvspecError:
+        raise
+    except Exception as error:
+        name = setup.engine.name
+        lacks_packages = isinstance(error, ImportError) and not setup.engine.version
+        hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
+        raise KvspecError(f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}") from error
+    sizes = {**getattr(adapter, "sizes", {}), **plugin.sizes}
+    is_single_use = getattr(adapter, "is_single_use", False)
+
+    def play(scenario: Scenario) -> Outcome:
+        job = partial(run_scenario, adapter, scenario)
+        return warming_up(job) if is_single_use else job()
+
+    # A fault of the harness looks like a refusal, so a config that every engine serves must start.
+    if isinstance(plain := play(Scenario(fitted(Config(), sizes), ())), NotStarted):
+        raise KvspecError(f"{adapter.description} does not start on a plain config: {plain.reason}")
+
+    def run_control(control: Scenario) -> Outcome:
+        control = replace(control, config=fitted(control.config, sizes))
+        return _objection(plugin, control) or play(control)
+
+    lacking = {}
+    for feature in sorted(setup.features):
+        if plugin.lacks(feature):
+            lacking[feature] = "the plugin does not list it under `supports`"
+        elif (reason := why_lacking(feature, run_control)) is not None:
+            lacking[feature] = reason
+    return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
+
+
+def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:
+    return NotStarted("unsupported", reason) if (reason := plugin.objection(scenario)) else None
+
+
+def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
+    trace: Trace = []
+    instance = None
+    try:
+        with watching(trace):
+            instance = start(adapter, scenario.config, trace)
+            if isinstance(instance, NotStarted):
+                return instance
+            on_start(instance.layout)
+            with stubs.forbidden():
+                return Player(instance, trace).play(scenario, adapter.disown)
+    except Spinning as where:
+        detail = f"one call into the engine took over {SPIN_SECONDS} CPU seconds, in {where}"
+        if instance is None or isinstance(instance, NotStarted):
+            raise KvspecError(f"{adapter.description} hangs at start-up: {detail}") from None
+        trace.append(Crashed("spin", "", detail))
+    return Run(instance.layout, trace)
+
+
+def main(parent: Connection) -> None:
+    setup: Setup = parent.recv()
+    try:
+        adapter, ready = load(setup)
+    except KvspecError as error:
+        parent.send(error)
+        return
+    parent.send(ready)
+
+    tracer = cache(lambda: Tracer(getattr(adapter, "covered_modules", ())))
+
+    def answer(message: Any, asker: Connection) -> object:
+        if isinstance(message, Reached):
+            return tracer().reached()
+        if not isinstance(message, Scenario):
+            return adapter.answer(message)
+        try:
+            # The Layout goes first, in case the engine takes the process down.
+            return _objection(setup.engine.plugin, message) or run(adapter, message, asker.send)
+        except Spent:
+            return Restart()
+
+    serve_in_forks(parent, answer)
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))
+    os._exit(0)  # An engine's exit handlers take seconds, and have nothing to save.

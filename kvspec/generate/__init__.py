@@ -1,0 +1,1 @@
+"""Makes scenarios: the state machines, the walker and mutations."""

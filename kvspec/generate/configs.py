@@ -1,0 +1,137 @@
+"""Draws configs, favouring the edges: limits near the block size, and pools near the smallest."""
+
+from dataclasses import replace
+from random import Random
+
+from kvspec.generate.chance import chance, near
+from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
+from kvspec.spec.features import Features
+from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, SEPARATE_POOLS, Sizes, allowed, habit
+
+DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
+ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
+FAILURES: tuple[LoadFailure, ...] = ("never", "recompute", "never", "recompute", "fail")
+
+
+def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> Config:
+    # Mamba kernels work on multiples of 16 tokens.
+    block = random.choice((16, 16, 32) if "mamba" in features else (16, 16, 16, 8, 32, 1))
+    block = allowed(random, sizes, "block_size", block)
+    unit = max(block, 4)
+    speculates = "spec-decode" in features
+    drafts = random.choice((2, 1, 3, 4)) if speculates else 0
+    chunked = "encoder-decoder" not in features and not chance(random, 20 if "encoder" in features else 10)
+    chunked = allowed(random, sizes, "chunked_prefill", chunked)
+    budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
+    # Under a threshold prompts run side by side, which is when priorities decide the most.
+    threshold = _draw_limit(random, unit, drafts) if chance(random, 70 if "priority" in features else 45) else 0
+    # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
+    chunk = min(filter(None, (budget, threshold)), default=unit)
+    blocks = max(random.randint(2, 4), min(12, random.randint(2, 8) * chunk // unit))
+    length = unit * blocks + random.choice((0, 0, 1, -1, unit // 2))
+    length = allowed(random, sizes, "max_model_len", length)
+    budget = allowed(random, sizes, "token_budget", budget or length + random.choice((0, 1, length)))
+    config = Config(
+        groups=_among_kinds(random, _draw_groups(random, features, unit, length), sizes),
+        block_size=block,
+        max_model_len=length,
+        token_budget=budget,
+        max_running=allowed(random, sizes, "max_running", min(budget, random.choice((4, 2, 3, 8, 4, 8, 1)))),
+        chunked_prefill=chunked,
+        long_prefill_threshold=min(length, threshold),
+        reserve_full_prompt=chance(random, 30),
+        prefix_cache="prefix-cache" in features,
+        priority="priority" in features,
+        async_steps="async" in features or (speculates and "pipeline" in features),
+        drafter=random.choice(DRAFTERS) if speculates else "none",
+        drafts=drafts,
+        watermark_percent=random.choice((10, 25, 50, 1)) if "watermark" in features else 0,
+        max_adapters=random.choice((1, 1, 2)) if "lora" in features else 0,
+        pooling="pooling" in features,
+        pipeline_stages=random.randint(2, 4) if "pipeline" in features else 1,
+    )
+    if config.max_adapters and drafts:
+        config = replace(config, max_running=max(1, min(config.max_running, budget // (1 + drafts))))
+    config = _with_encoder(random, _with_connector(random, config, features), features)
+    knobs = ("connector", "load_failure", "long_prefill_threshold", "reserve_full_prompt")
+    config = replace(config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in knobs})
+    config = replace(config, engine_args=_draw_arguments(random, sizes))
+    one = blocks_for_one_request(replace(config, groups=config.groups[:1]) if habit(sizes, SEPARATE_POOLS) else config)
+    spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
+    pool = one + random.choice(spare)
+    if chance(random, 5) and "pool_override" not in sizes:
+        return replace(config, pool_override=random.choice((pool, random.randint(1, pool))))
+    return replace(config, pool_blocks=pool)
+
+
+def blocks_for_one_request(config: Config) -> Blocks:
+    """Roughly the smallest pool that an engine will accept. It aims the search, and judges nothing."""
+    block, length = config.block_size, config.max_model_len
+    in_flight = config.token_budget * (config.pipeline_stages + config.async_steps)
+
+    def blocks(group: Group) -> Blocks:
+        if group.kind == "mamba":
+            return 1 + config.prefix_cache + config.drafts
+        tokens = min(length, group.span + in_flight) if group.span else length
+        return blocks_for(tokens, block) + (group.kind == "window")
+
+    return sum(map(blocks, config.groups)) + (
+        blocks_for(config.token_budget, block) if config.encoder == "cross" else 0
+    )
+
+
+def _with_connector(random: Random, config: Config, features: Features) -> Config:
+    if "connector" not in features:
+        return config
+    role = random.choice(ROLES)
+    return replace(config, connector=role, load_failure="never" if role == "producer" else random.choice(FAILURES))
+
+
+def _with_encoder(random: Random, config: Config, features: Features) -> Config:
+    """An encoder's budget and cache are about a step's tokens, so items of that order contend for them."""
+    if features.isdisjoint(("encoder", "encoder-decoder")):
+        return config
+    step = min(config.token_budget, config.max_model_len - 1)
+    size = random.choice((step, step, near(random, step // 2), random.randint(1, config.max_model_len - 1)))
+    if "encoder-decoder" in features:
+        return replace(config, encoder="cross", media_size=size)
+    may_stay_whole = size <= step and not features >= {"mamba", "prefix-cache"}
+    return replace(config, encoder="prompt", media_size=size, whole_media=may_stay_whole and chance(random, 35))
+
+
+def _draw_arguments(random: Random, sizes: Sizes) -> dict[str, str]:
+    drawn = {name: random.choice(values) for name, values in sizes.items() if name.startswith(ARGUMENT)}
+    return {name.removeprefix(ARGUMENT): value for name, value in drawn.items() if value is not None}
+
+
+def _among_kinds(random: Random, groups: tuple[Group, ...], sizes: Sizes) -> tuple[Group, ...]:
+    """The engine's model that is most like the one that was drawn."""
+    by_kind = {"full": Group("full")} | {group.kind: group for group in groups}
+    models = [kinds for kinds in sizes.get(KINDS, ()) if by_kind.keys() >= set(kinds)]
+    if not models or tuple(group.kind for group in groups) in models:
+        return groups
+    most = max(map(len, models))
+    return tuple(by_kind[kind] for kind in random.choice([kinds for kinds in models if len(kinds) == most]))
+
+
+def _draw_limit(random: Random, unit: Tokens, drafts: Tokens) -> Tokens:
+    """A limit on the tokens of a step, near a size that it has to cover: a block, or a step's drafts."""
+    edges = (unit, unit, 2 * unit, 3 * unit, random.randint(1, 4 * unit), *[drafts] * 3 * bool(drafts))
+    return near(random, random.choice(edges))
+
+
+def _draw_groups(random: Random, features: Features, unit: Tokens, length: Tokens) -> tuple[Group, ...]:
+    groups = []
+    if "window" in features:
+        span = random.choice((near(random, unit), near(random, 2 * unit), random.randint(2, length)))
+        groups.append(Group("window", max(2, span)))
+    if "chunked-local" in features:
+        groups.append(Group("chunked-local", unit * random.randint(1, 3)))
+    if "mamba" in features:
+        groups.append(Group("mamba"))
+    needs_attention = features & {"spec-decode", "lora", "pipeline"} and groups == [Group("mamba")]
+    if not groups or needs_attention or not chance(random, 15 if "mamba" in features else 45):
+        # Real hybrids often have several local layers to each full one, and so several groups of a kind.
+        return (Group("full"), *groups, *(groups[:1] if chance(random, 20) else ()))
+    return tuple(groups)

@@ -1,0 +1,94 @@
+"""Draws events. The walker and the Hypothesis machines share this vocabulary."""
+
+from dataclasses import replace
+from random import Random
+
+from kvspec.generate.chance import chance, near
+from kvspec.generate.requests import draw_add, draw_input
+from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.config import Config
+from kvspec.spec.features import Features
+from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
+from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SPARE_POSITIONS, Sizes, allowed, habit
+
+BRISK_OUTPUT = 8
+
+
+class Draft:
+    """A scenario in the making. It begins with `add`."""
+
+    def __init__(self, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> None:
+        self.config, self.features, self.sizes = config, features, sizes
+        self.requests: list[Add] = []
+        self.events: list[Event] = []
+        self.is_paused = False
+        self.is_brisk = False
+        """Outputs are short, since most steps of a long one are alike."""
+
+    def scenario(self) -> Scenario:
+        return Scenario(self.config, tuple(self.events))
+
+    def repeat(self, event: Event) -> None:
+        """Takes an event as it is."""
+        self.events.append(event)
+        if isinstance(event, Add):
+            self.requests.append(event)
+
+    def go_on(self, random: Random, arrivals: int) -> None:
+        pace = random.choice((30, 60, 90))
+        for _ in range(arrivals):
+            self.add(random)
+            if chance(random, pace):
+                self.step(random)
+            for feature, (interject, percent) in INTERJECTIONS.items():
+                if feature in self.features and chance(random, percent):
+                    interject(self, random)
+                    if chance(random, 40):
+                        self.step(random)
+
+    def add(self, random: Random) -> None:
+        config, spare, long_outputs = self.config, habit(self.sizes, SPARE_POSITIONS), habit(self.sizes, LONG_OUTPUTS)
+        if spare and chance(random, 92):
+            config = replace(config, max_model_len=max(2, config.max_model_len - spare))
+        if long_outputs and chance(random, long_outputs):
+            short = replace(config, max_model_len=max(2, config.max_model_len // 5))
+            request = draw_add(random, short, self.features, self.requests)
+            room = max(1, config.max_model_len - request.prompt_length)
+            request = replace(request, max_tokens=random.randint(room // 2 + 1, room))
+        else:
+            request = draw_add(random, config, self.features, self.requests)
+        if self.is_brisk and request.max_tokens > BRISK_OUTPUT:
+            request = replace(request, max_tokens=random.randint(1, BRISK_OUTPUT))
+        self.requests.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
+        self.events.append(self.requests[-1])
+
+    def step(self, random: Random) -> None:
+        """Often stops about where the latest request's prompt or output ends, if it ran unhindered."""
+        config, latest = self.config, self.requests[-1]
+        chunk = min(config.token_budget, config.long_prefill_threshold or config.token_budget)
+        prefill = near(random, blocks_for(latest.prompt_length, chunk))
+        self.events.append(Step(random.choice((1, 1, 1, 2, prefill, prefill, prefill + latest.max_tokens))))
+
+    def abort(self, random: Random) -> None:
+        self.events.append(Abort(random.choice(self.requests[::-1]).request))
+
+    def add_input(self, random: Random) -> None:
+        if streams := [request for request in self.requests if request.streaming]:
+            self.events.append(draw_input(random, self.config, random.choice(streams[::-1])))
+
+    def pause_or_resume(self, random: Random) -> None:
+        resumes = self.is_paused and not chance(random, 15)
+        self.events.append(Resume() if resumes else Pause("wait" if chance(random, 55) else "keep"))
+        self.is_paused = not resumes
+
+    def reset(self, random: Random) -> None:
+        self.events.append(Reset(preempt=chance(random, 65)))
+
+
+INTERJECTIONS = {
+    "abort": (Draft.abort, 35),
+    "streaming": (Draft.add_input, 60),
+    "pause": (Draft.pause_or_resume, 40),
+    "reset": (Draft.reset, 30),
+}
+"""The events that a feature brings, and the percentage of arrivals that the walker follows with one."""

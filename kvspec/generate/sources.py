@@ -1,0 +1,68 @@
+"""Where the scenarios of a stint come from: a list, their numbers, or a guided walk."""
+
+from collections.abc import Iterable
+from random import Random
+
+from kvspec.generate.chance import chance
+from kvspec.generate.configs import draw_config
+from kvspec.generate.guide import Guide
+from kvspec.generate.mixes import draw_features
+from kvspec.generate.mutations import mutated
+from kvspec.generate.walker import Walker, draw_scenario
+from kvspec.spec.features import Features
+from kvspec.spec.finding import Finding
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import SCENARIOS_PER_CONFIG, Sizes, habit
+from kvspec.subjects.verdict import Verdict
+
+MUTANTS_PERCENT = 30
+FEWEST_PARENTS = 20
+
+
+class Listed:
+    def __init__(self, scenarios: Iterable[Scenario]) -> None:
+        self.scenarios = iter(list(scenarios))
+
+    def scenario(self) -> Scenario | None:
+        return next(self.scenarios, None)
+
+    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+        pass
+
+
+class Numbered:
+    """Each scenario depends on the seed, its number and the parents, and on no result."""
+
+    def __init__(self, seed: int, numbers: range, allowed: Features, sizes: Sizes, parents: Guide) -> None:
+        self.seed, self.numbers, self.allowed, self.sizes, self.parents = seed, iter(numbers), allowed, sizes, parents
+
+    def scenario(self) -> Scenario | None:
+        if (number := next(self.numbers, None)) is None:
+            return None
+        random = Random(f"{self.seed} scenario {number}")
+        if mutant := _mutant(random, self.parents, self.allowed, self.sizes):
+            return mutant
+        for_config = Random(f"{self.seed} config {number // max(1, habit(self.sizes, SCENARIOS_PER_CONFIG))}")
+        features = draw_features(for_config, self.allowed)
+        return draw_scenario(random, draw_config(for_config, features, self.sizes), features, self.sizes)
+
+    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+        pass
+
+
+class Guided:
+    def __init__(self, walker: Walker, guide: Guide) -> None:
+        self.walker, self.guide = walker, guide
+
+    def scenario(self) -> Scenario:
+        walker = self.walker
+        return _mutant(walker.random, self.guide, walker.allowed, walker.sizes) or walker.scenario()
+
+    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+        self.walker.note(verdict, finding)
+
+
+def _mutant(random: Random, guide: Guide, allowed: Features, sizes: Sizes) -> Scenario | None:
+    if len(guide.kept) < FEWEST_PARENTS or not chance(random, MUTANTS_PERCENT):
+        return None
+    return mutated(random, guide.pick(random), allowed, sizes)

@@ -1,0 +1,56 @@
+"""The media items of a request."""
+
+from typing import NamedTuple
+
+from kvspec.harness.fake_model import MEDIA, tokens_of
+from kvspec.spec.arithmetic import Position, Tokens
+from kvspec.spec.layout import Layout
+from kvspec.spec.scenario import Add
+
+
+class Item(NamedTuple):
+    content: str
+    key: str
+    """What the worker keeps its encoder output under."""
+    start: Position
+    length: Tokens
+
+    @property
+    def end(self) -> Position:
+        return self.start + self.length
+
+
+def items_of(request: Add, layout: Layout) -> list[Item]:
+    """To a model without an encoder, every segment is text. One with cross-attention pads its item to full size."""
+    if (encoder := layout.encoder) is None:
+        return []
+    places, start = [], 0
+    for segment, length in request.prompt:
+        if segment in request.media:
+            places.append((f"{segment}:{length}", start, length))
+        start += length
+    if encoder.cross:
+        places = [(request.media[0] if request.media else request.request, 0, encoder.largest_item)]
+    return [
+        Item(content, content if encoder.shares_items else private_key(request.request, index), start, length)
+        for index, (content, start, length) in enumerate(places)
+    ]
+
+
+def prompt_tokens(request: Add, layout: Layout) -> list[int]:
+    """As the scheduler gets them: all items look alike."""
+    tokens = tokens_of(request.prompt)
+    for item in items_of(request, layout) if layout.encoder and not layout.encoder.cross else ():
+        tokens[item.start : item.end] = [MEDIA] * item.length
+    return tokens
+
+
+def private_key(request: str, index: int) -> str:
+    return f"{request}/{index}"
+
+
+def items_read(items: list[Item], cross: bool, start: Position, end: Position) -> list[int]:
+    """The indices of the items whose encoder output the positions from `start` to `end` need."""
+    if cross:
+        return [0] if start == 0 else []
+    return [index for index, item in enumerate(items) if item.start < end and start < item.end]

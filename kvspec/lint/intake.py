@@ -1,0 +1,179 @@
+"""From a launch's text to the question that the release is asked, with all that was missing or assumed on the way."""
+
+import json
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from kvspec.engines.client import Worker
+from kvspec.engines.inquiries import UNSET, Derive, Gpu, Parse, Parsed, Room, Settings, flag_of
+from kvspec.engines.vllm import serve_flags
+from kvspec.files.validation import read_file
+from kvspec.lint.assessment import Assessment, Fault, Fix
+from kvspec.lint.launches.launch import Launch
+from kvspec.lint.launches.manifests import documents_of
+from kvspec.lint.launches.secrets import secrets_in, without
+from kvspec.lint.model_files import model_copy, without_code
+from kvspec.spec.errors import Refused, Unsupported
+
+_FROM_THE_LOG = {"max_model_len": "max_model_len", "token_budget": "max_num_batched_tokens", "block_size": "block_size"}
+_SCHEDULING_VARIABLES = ("VLLM_USE_V2_MODEL_RUNNER", "VLLM_ALLOW_CHUNKED_LOCAL_ATTN_WITH_HYBRID_KV_CACHE")
+_PLUGINS = ("ascend", "gaudi", "tpu", "neuron", "spyre", "rbln")
+_NOT_ECHOED = ("hf_overrides", "rope_scaling")
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the operator tells kvspec besides the launch."""
+
+    model_config: Path | None = None
+    blocks: int = 0
+    gpu: Gpu | None = None
+    media_size: int = 0
+
+
+class Intake:
+    """Raises Refused where the release's parser does, and Unsupported where too little is known to go on."""
+
+    def __init__(self, launch: Launch, given: Given, assessment: Assessment) -> None:
+        self.launch, self.given, self.assessment = launch, given, assessment
+        self.secrets, self.remarks = launch.secrets, assessment.summary.remarks
+        self.foreign: Fault | None = None
+
+    def clean(self, text: str) -> str:
+        return without(self.secrets, text)
+
+    def question(self, worker: Worker, scratch: Path) -> Derive:
+        launch, settings = self.launch, self._settings(worker)
+        if "model" not in settings and not self.given.model_config:
+            raise Unsupported("the input names no model; add the command, or the log's line of non-default args")
+        settings = {name: value for name, value in settings.items() if name in serve_flags.HONOURED}
+        settings |= self._models(settings, scratch)
+        if not self.given.gpu and not {"max_num_batched_tokens", "max_num_seqs"} <= settings.keys():
+            self.assessment.assumed.append("the defaults of a GPU with less than 70 GiB, or an A100 (--gpu-memory)")
+        is_long = launch.environment.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").lower() in ("1", "true")
+        gpu, room = self.given.gpu or Gpu(), self._room(settings)
+        return Derive(settings, launch.is_server, gpu, room, self.given.media_size, is_long)
+
+    def _settings(self, worker: Worker) -> Settings:
+        launch, config_text = self.launch, self._config_text()
+        arguments = ["config.yaml" if flag == "--config" else word for flag, word in pairwise(["", *launch.arguments])]
+        keywords = {name: value for name, value in launch.keywords.items() if not UNSET.fullmatch(str(name))}
+        variables = tuple(name for name in launch.environment if name.startswith("VLLM_"))
+        parsed: Parsed = worker.ask(Parse(arguments, keywords, config_text, variables, launch.is_module))
+        parsed.stray += (name for name in launch.keywords if name not in keywords)
+        logged = {
+            _FROM_THE_LOG[name]: int(value) for name, value in launch.log.numbers.items() if name in _FROM_THE_LOG
+        }
+        settings = parsed.settings | {name: value for name, value in logged.items() if name not in parsed.settings}
+        shown = {name: "..." if name in _NOT_ECHOED else value for name, value in settings.items()}
+        self.assessment.settings = {name: self._cleaned(value) for name, value in shown.items()}
+        self._note_what_is_passed_over(parsed, config_text)
+        self._require_known(parsed, settings)
+        return settings
+
+    def _cleaned(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: self._cleaned(each) for key, each in value.items()}
+        return self.clean(value) if isinstance(value, str) else value
+
+    def _config_text(self) -> str | None:
+        if not (path := self.launch.config_path):
+            return None
+        text = self.launch.files.get(Path(path).name)
+        if text is None:
+            if not (file := self.launch.find(path) or self.launch.find(Path(path).name)):
+                raise Unsupported(f"the file of --config {path} is not here; put it beside the input")
+            text = read_file(file, _checked_config)
+        self.secrets |= secrets_in(text)
+        return text
+
+    def _note_what_is_passed_over(self, parsed: Parsed, config_text: str | None) -> None:
+        environment = {
+            name: value for name, value in self.launch.environment.items() if name not in parsed.unread_variables
+        }
+        not_run = [*map(flag_of, parsed.not_run), *(name for name in _SCHEDULING_VARIABLES if name in environment)]
+        if parsed.connector:
+            not_run[not_run.index("--kv-transfer-config")] += f" with {self.clean(parsed.connector)}"
+        if not_run:
+            self.assessment.missing.append(f"not run, though they bear on scheduling: {', '.join(not_run)}")
+        if loading := [flag_of(name) for name in (*parsed.not_run, *parsed.others) if name in serve_flags.LOADING]:
+            self.remarks.append(f"not honoured, as they load code or open connections: {', '.join(loading)}")
+        if others := [flag_of(name) for name in parsed.others if name not in (*serve_flags.LOADING, "config")]:
+            self.remarks.append(f"taken to have no bearing on the scheduler: {', '.join(others)}")
+        if parsed.unread_variables:
+            self.remarks.append(f"this release reads no variable {', '.join(parsed.unread_variables)}")
+        if "config" in parsed.others:
+            self.assessment.missing.append("this release passes over --config=FILE in silence; write --config FILE")
+        for document in documents_of(config_text or "") if not parsed.refusal else ():
+            for key, value in document.items() if isinstance(document, dict) else ():
+                name = key.replace("-", "_")
+                if str(value).lower() == "false" and name in serve_flags.HONOURED - parsed.settings.keys():
+                    self.remarks.append(f"this release drops `{key}: false` in silence, so its default holds")
+        if "scheduler_cls" in parsed.not_run or environment.get("VLLM_USE_V1") == "0":
+            raise Unsupported("the launch replaces vLLM's scheduler; `kvspec check vllm,scheduler=CLASS` runs a class")
+        if plugin := next((name for name in _PLUGINS if f"vllm-{name}" in self.launch.image), ""):
+            raise Unsupported(f"the image brings the plugin vllm-{plugin}, which changes the scheduler's config")
+
+    def _require_known(self, parsed: Parsed, settings: Settings) -> None:
+        unknown = [f"{_variable(word)} is not set, and may hold further flags" for word in parsed.stray]
+        for name, value in settings.items():
+            if name in serve_flags.HONOURED and not (name == "model" and self.given.model_config):
+                words = (found[0] for found in UNSET.finditer(json.dumps(value)))
+                unknown += (f"{_variable(word)} is not set, and {flag_of(name)} needs it" for word in words)
+        if parsed.refusal:
+            unknown += (
+                f"{_variable(found[0])} is not set"
+                for found in UNSET.finditer(" ".join(self.launch.arguments))
+                if found[0] in parsed.refusal
+            )
+        if unknown:
+            raise Unsupported("; ".join(unknown))
+        if parsed.refusal:
+            raise Refused(parsed.refusal)
+        # The rest of the launch is judged all the same, so that one run tells all that is wrong.
+        if foreign := parsed.unrecognized + (parsed.unknown_keywords if not self.launch.log.starts else []):
+            names = " ".join(foreign)
+            self.foreign = Fault(None, f"unrecognized arguments: {names}", "this release has no such flag or keyword")
+            self.foreign.fixes.append(Fix(self.clean(f"without {names}"), is_confirmed=False))
+            self.assessment.faults.append(self.foreign)
+
+    def _models(self, settings: Settings, scratch: Path) -> Settings:
+        """The settings that name a model, with a copy of its config in place of each."""
+        name = str(settings.pop("hf_config_path", None) or settings.get("model", "model"))
+        folder = model_copy(name, settings.pop("revision", None), self.launch, scratch, self.given.model_config)
+        changed: Settings = {"model": folder}
+        if "hf_overrides" in settings:
+            changed["hf_overrides"] = without_code(settings["hf_overrides"])
+        if isinstance(drafter := settings.get("speculative_config"), dict):
+            drafter = changed["speculative_config"] = dict(drafter)
+            revision, source = drafter.pop("revision", None), drafter.get("model")
+            if source and source == settings.get("model"):
+                drafter["model"] = folder
+            elif source and source not in serve_flags.DRAFTERS_WITHOUT_A_MODEL:
+                drafter["model"] = model_copy(str(source), revision, self.launch, scratch)
+        return changed
+
+    def _room(self, settings: Settings) -> Room:
+        numbers = self.launch.log.numbers
+        if self.given.blocks:
+            return Room(blocks=self.given.blocks)
+        if isinstance(size := settings.get("kv_cache_memory_bytes"), int):
+            return Room(bytes=size)
+        logged = Room(bytes=int(numbers.get("pool_gibibytes", 0) * 2**30))
+        if "num_gpu_blocks_override" in settings:
+            # The log's counts are then the override's, and not the memory's.
+            return logged
+        return replace(logged, blocks=int(numbers.get("blocks", 0)), logged_tokens=int(numbers.get("pool_tokens", 0)))
+
+
+def _variable(word: str) -> str:
+    name = word[2:-1]
+    return f"${name}" if name.isupper() or name.isdigit() else f"`{name}`"
+
+
+def _checked_config(content: bytes) -> str:
+    text = content.decode("utf-8-sig")
+    if [type(document) for document in documents_of(text)] != [dict]:
+        raise ValueError("vLLM's config file must be one mapping of flags to values")
+    return text

@@ -1,0 +1,50 @@
+"""Gets a model's `config.json`, and nothing else of it."""
+
+import json
+import re
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
+from typing import Any
+
+from kvspec.files.validation import read_file
+from kvspec.lint.launches.launch import Launch
+from kvspec.spec.errors import KvspecError, Unsupported
+
+_ON_THE_HUB = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_POINTS_TO_CODE = "auto_map"
+
+
+def model_copy(name: str, revision: str | None, launch: Launch, scratch: Path, given: Path | None = None) -> str:
+    """A folder that holds the model's config alone. It keeps the model's name, from which vLLM infers some things."""
+    source = given or launch.find(name) or _from_the_hub(name, revision)
+    file = source / "config.json" if source.is_dir() else source
+    if file.suffix != ".json" or not file.exists():
+        raise Unsupported(f"the model {name} has no config.json (--model-config)")
+    config = read_file(file, json.loads)
+    if not isinstance(config, dict):
+        raise KvspecError(f"{file}: not a model's config")
+    folder = Path(mkdtemp(dir=scratch), "m-" + re.sub(r"[^\w.-]", "-", PurePosixPath(name).name)[-100:])
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(without_code(config)))
+    return str(folder)
+
+
+def without_code(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: without_code(each) for key, each in value.items() if key != _POINTS_TO_CODE}
+
+
+def _from_the_hub(name: str, revision: str | None) -> Path:
+    if not _ON_THE_HUB.fullmatch(name):
+        raise Unsupported(f"the model {name} is not on this machine; give its config.json with --model-config")
+    # It takes a third of a second to import.
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision))
+    except (OSError, ValueError) as error:
+        raise Unsupported(
+            f"the model {name} is no folder here, and the Hugging Face hub did not give its config.json "
+            f"({type(error).__name__}); give the file with --model-config"
+        ) from error

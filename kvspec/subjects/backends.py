@@ -1,0 +1,113 @@
+"""Opens the engine that a user names."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+from kvspec.engines.client import Worker
+from kvspec.engines.controls import CONTROLS, why_lacking
+from kvspec.engines.install.store import Progress
+from kvspec.engines.launching import launch
+from kvspec.engines.names import EngineName, parse_engine
+from kvspec.engines.plugins import Plugin
+from kvspec.engines.worker.messages import Reached
+from kvspec.files.settings import PluginSettings, read_settings
+from kvspec.harness.player import run_scenario
+from kvspec.profiles import RULE_SETS, profile
+from kvspec.reference.engine import Reference
+from kvspec.reference.rules import Rules
+from kvspec.spec.engine import Backend, Engine
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import Features
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import Sizes
+from kvspec.spec.trace import Outcome
+from kvspec.subjects.verdict import Result, Subject, examine
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """A Backend for the reference and its twins, which keep nothing between scenarios."""
+
+    engine: Engine
+
+    def run(self, scenario: Scenario) -> Outcome:
+        return run_scenario(self.engine, scenario)
+
+    def restart(self) -> None:
+        pass
+
+    def clone(self) -> "InProcess":
+        return self
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: Backend
+    description: str
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The features that it cannot start with, and why."""
+    profile: str = ""
+    """`reference`, or the name that a profile of this release has or would have."""
+    sizes: Sizes = field(default_factory=dict)
+    """What a search draws from."""
+
+    @property
+    def rules(self) -> Rules | None:
+        return RULE_SETS.get(self.profile)
+
+    def examine(self, scenario: Scenario) -> Result:
+        return examine(self.backend, scenario)
+
+    def restart(self) -> None:
+        self.backend.restart()
+
+    def clone(self) -> "Target":
+        return replace(self, backend=self.backend.clone())
+
+
+def reference_target(name: str) -> Target:
+    description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
+    backend = InProcess(Reference(profile(name)))
+    lacking = {feature: reason for feature in CONTROLS if (reason := why_lacking(feature, backend.run)) is not None}
+    return Target(backend, description, lacking, name)
+
+
+def quietly(doing: str, done: float | None) -> None:
+    pass
+
+
+def resolve_engine(text: str) -> EngineName:
+    """The name, with what its settings file declares."""
+    engine = parse_engine(text)
+    if engine.settings is None:
+        return engine
+    return replace(
+        engine, plugin=Plugin(**read_settings(engine.settings).model_dump(include={*PluginSettings.model_fields}))
+    )
+
+
+@contextmanager
+def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
+    engine = resolve_engine(text)
+    if engine.has_buckets:
+        hint = "; add scheduler=HPUAsyncScheduler for the plugin's" if engine.name == "vllm-gaudi" else ""
+        raise KvspecError(f"{text} has buckets, and this needs a scheduler{hint}")
+    if engine.name == "reference":
+        yield reference_target(engine.version or "reference")
+        return
+    how = launch(engine, progress)
+    progress(f"starting {text} (the first start of a release takes about a minute)", None)
+    with closing(Worker(how, engine, features)) as worker:
+        ready = worker.ready
+        # A class of the user's need not follow the release's rules.
+        name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
+        yield Target(worker, ready.description, ready.lacking, name, ready.sizes)
+
+
+def lines_of(subject: Subject) -> Reached:
+    """The lines of a real engine that have run since the first call."""
+    backend = subject.backend if isinstance(subject, Target) else None
+    if not isinstance(backend, Worker) or not (reached := backend.reached()).files:
+        raise KvspecError("--coverage needs a real engine whose adapter names its `covered_modules`")
+    return reached

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from kvspec.lint.assessment import Assessment
+from kvspec.lint.intake import Given
+from kvspec.lint.launches.reading import read_launches
+from kvspec.lint.linting import Linter
+from kvspec.search.summary import Summary
+from kvspec.subjects.backends import quietly
+
+DENSE = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "num_hidden_layers": 4,
+    "max_position_embeddings": 2048,
+    "torch_dtype": "bfloat16",
+}
+MODELS = {
+    "dense": DENSE,
+    "drafter": DENSE | {"num_hidden_layers": 1, "num_key_value_heads": 2, "vocab_size": 151936},
+    "remote": DENSE | {"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}},
+    # The dimensions of Qwen3-Next-80B-A3B.
+    "hybrid": DENSE
+    | {
+        "architectures": ["Qwen3NextForCausalLM"],
+        "model_type": "qwen3_next",
+        "num_hidden_layers": 48,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 2,
+        "head_dim": 256,
+        "linear_num_key_heads": 16,
+        "linear_num_value_heads": 32,
+        "max_position_embeddings": 262144,
+    },
+    "vision": {
+        "architectures": ["Gemma3ForConditionalGeneration"],
+        "model_type": "gemma3",
+        "text_config": {"num_hidden_layers": 12, "sliding_window": 128, "max_position_embeddings": 2048},
+        "torch_dtype": "bfloat16",
+    },
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, config in MODELS.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(json.dumps(config))
+    return tmp_path
+
+
+@pytest.fixture
+def lint(engine, folder):
+    def lint(release, text, **given):
+        (folder / "input").write_text(text)
+        [launch] = read_launches(folder / "input", "input")
+        assessment = Assessment("input", Summary(f"vllm@{release}"))
+        Linter(engine(f"vllm@{release}"), Given(**given), quietly, seconds=0.2).assess(launch, assessment)
+        return assessment
+
+    return lint

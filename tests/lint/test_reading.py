@@ -1,0 +1,190 @@
+import json
+import shlex
+
+import pytest
+
+from kvspec.lint.launches.reading import read_launches, typed_launch
+from kvspec.spec.errors import KvspecError
+
+FLAGS = ["org/model", "--max-num-seqs", "8", "--speculative-config", '{"method": "ngram"}']
+DRAFTS = """--speculative-config '{"method": "ngram"}'"""
+SAME_LAUNCH = {
+    "line": f"vllm serve org/model --max-num-seqs 8 {DRAFTS}",
+    "wrapped": f"CUDA_VISIBLE_DEVICES=0 nohup uv run /opt/bin/vllm serve {shlex.join(FLAGS)} >log 2>&1 &",
+    "continued": f"vllm serve org/model \\ \n --max-num-seqs 8 \\\n # --off \\\n\n  {DRAFTS} \\\n2>&1 | tee x",
+    "backslash forgotten": f"vllm serve org/model  # it's small\n  --max-num-seqs 8\n  {DRAFTS} \\\n  # not --async",
+    "module": f"python3 -m vllm.entrypoints.openai.api_server --max-num-seqs 8 --model=org/model {DRAFTS}",
+    "variables": 'ORG=org; export M="$ORG/model"\nN=${SEQS:-8}\n'
+    f'MORE="--max-num-seqs $N"\nvllm serve "${{M}}" $MORE {DRAFTS} "$@"',
+    "array": f'A=(\n  --max-num-seqs 8  # few\n)\nA+=({DRAFTS})\nexec vllm serve org/model "${{A[@]}}"',
+    "escaped": 'W=ngram\nvllm serve org/model --max-num-seqs 8 --speculative-config "{\\"method\\": \\"$W\\"}"',
+    "echoed first": f"echo vllm serve other\nif true; then\n  vllm serve {shlex.join(FLAGS)}\nfi",
+    "typographic": "vllm serve org/model \u2014max-num-seqs\u00a08 \u2013speculative-config "
+    "\u2018{\u201cmethod\u201d: \u201cngram\u201d}\u2019",
+    "docker": f"sudo docker run -it --rm --gpus all -p80:80 -e A=b $MORE vllm/vllm-openai --model {shlex.join(FLAGS)}",
+    "docker with a shell": f"docker run --entrypoint bash mine:1 -lc {shlex.quote('vllm serve ' + shlex.join(FLAGS))}",
+    "systemd": f"[Service]\nExecStart=/usr/bin/vllm serve {shlex.join(FLAGS)}\nRestart=always",
+    "markdown": f"Here's what I ran:\n```sh\nvllm serve {shlex.join(FLAGS)}\n```\nIt didn't answer.",
+    "above a log": f"vllm serve {shlex.join(FLAGS)}\nINFO 01-02 03:04:05 [a.py:1] It's up",
+    "compose": f"""
+x-base: &base {{image: "vllm/vllm-openai:${{TAG:-v0.18.0}}"}}
+services:
+  cache: {{image: redis, command: redis-server}}
+  llm:
+    <<: *base
+    command: >
+      --model org/model --max-num-seqs ${{SEQS:-8}}
+      {DRAFTS}
+""",
+    "kubernetes": """
+kind: Service
+---
+spec:
+  containers:
+    - image: vllm/vllm-openai:v0.18.0
+      env: [{name: SEQS, value: 8}]
+      args: [org/model, --max-num-seqs, $(SEQS), --speculative-config, '{"method": "ngram"}']
+""",
+    "kubernetes with a shell": f"""
+containers:
+  - image: mine
+    env: [{{name: SEQS, value: "8"}}]
+    command: [/bin/sh, -c]
+    args:
+      - |
+        vllm serve org/model \\
+          --max-num-seqs $SEQS {DRAFTS}
+""",
+    "kubernetes as JSON": json.dumps({"spec": {"containers": [{"command": ["vllm", "serve", *FLAGS]}]}}),
+}
+SAVED = {
+    "clean": lambda text: text,
+    "on Windows": lambda text: "\ufeff# what we run\r\n\r\n" + text.replace("\n", "\r\n") + "\r\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "input").write_bytes(text.encode())
+        return read_launches(tmp_path / "input", "input")
+
+    return read
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("shape", SAME_LAUNCH)
+def test_every_shape_gives_the_same_arguments(read, shape, saved):
+    [launch] = read(SAVED[saved](SAME_LAUNCH[shape]))
+    assert launch.arguments == FLAGS
+    assert bool(launch.notes) == (shape == "typographic")
+
+
+@pytest.mark.parametrize("prompt", ["$ ", "# ", "(venv) me@gpu-1:~/work$ ", "[root@node ~]# ", "  "])
+def test_a_prompt_is_no_argument(read, prompt):
+    assert read(prompt + SAME_LAUNCH["line"])[0].arguments == FLAGS
+
+
+def test_a_typed_command_is_not_expanded_again():
+    assert typed_launch(["vllm", "serve", "a b$HOME"])[0].arguments == ["a b$HOME"]
+    assert typed_launch([SAME_LAUNCH["line"]])[0].arguments == FLAGS
+    assert typed_launch(SAME_LAUNCH["typographic"].split(" "))[0].arguments == FLAGS
+
+
+@pytest.mark.parametrize(
+    ("script", "value"),
+    [
+        ("vllm serve m --x $NOT_SET", "${NOT_SET}"),
+        ("N=$(touch made)\nvllm serve m --x $N", "${the output of touch}"),
+        ("N=1\nif [ -f a ]; then N=2; fi\nvllm serve m --x $N", "${N}"),
+        ("N=1\n[ -f a ] && N=2\nvllm serve m --x $N", "${N}"),
+        ("for N in 1 2; do vllm serve m --x $N; done", "${N}"),
+        ("vllm serve m --x <your length>", "${your length}"),
+        ("vllm serve m --x '$HOME'", "$HOME"),
+        ("vllm serve m --x $SET_OUTSIDE", "7"),
+    ],
+)
+def test_what_is_not_known_is_named_and_nothing_is_run(read, tmp_path, monkeypatch, script, value):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SET_OUTSIDE", "7")
+    assert read(script)[0].arguments == ["m", "--x", value]
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_python_is_worked_out_and_never_run(read, saved):
+    program = """
+import os, vllm
+raise SystemExit
+NAME = "org/model"
+shared = dict(max_num_seqs=2**3, enable_lora=None)
+shared["block_size"] = 32
+def main(args):
+    vllm.LLM(NAME, max_model_len=args.length, max_num_batched_tokens=int(os.getenv("NOT_SET", "4")) * 64, **shared)
+"""
+    [launch] = read(SAVED[saved](program))
+    assert not launch.is_server
+    assert launch.keywords == {
+        "model": "org/model",
+        "max_model_len": "${args.length}",
+        "max_num_batched_tokens": 256,
+        "max_num_seqs": 8,
+        "enable_lora": None,
+        "block_size": 32,
+    }
+
+
+def test_a_config_is_read_alone_or_goes_with_its_command(read):
+    config = "model: org/model\nmax-num-seqs: 8\n"
+    [alone] = read(config)
+    assert alone.files[alone.config_path].strip() == config.strip()
+    pasted = f"```\nvllm serve --config a.yaml\n```\n```yaml\n{config}```"
+    written = f"cat > /etc/a.yaml <<END\n{config}END\nvllm serve --config /etc/a.yaml"
+    for text in (pasted, written):
+        [launch] = read(text)
+        assert launch.files["a.yaml"].strip() == config.strip()
+
+
+def test_a_path_in_a_container_is_found_through_its_mount(read, tmp_path):
+    (tmp_path / "weights" / "small").mkdir(parents=True)
+    [launch] = read("docker run -v ./weights:/models:ro vllm/vllm-openai /models/small")
+    assert launch.find("/models/small") == tmp_path / "weights" / "small"
+
+
+def test_a_log_gives_its_last_start(read):
+    [launch] = read("""
+INFO 01-02 03:04:05 [utils.py:1] non-default args: {'model': 'old'}
+INFO 01-02 03:04:05 [kv.py:1] GPU KV cache size: 5 tokens
+\x1b[1;36m(APIServer pid=1)\x1b[0m INFO 01-02 03:04:05 [api_server.py:1] vLLM API server version 0.18.0
+(APIServer pid=1) INFO 01-02 03:04:05 [utils.py:1] non-default args: {'model': 'a<b>', 'x': XConfig(mode=<Mode.A: 1>)}
+(EngineCore pid=2) INFO 01-02 03:04:05 [kv.py:1] GPU KV cache size: 12,800 tokens
+Traceback (most recent call last):
+    llm = LLM(
+""")
+    assert launch.keywords == {"model": "a<b>", "x": {"mode": None}}
+    assert (launch.log.release, launch.log.numbers) == ("0.18.0", {"pool_tokens": 12800})
+
+
+def test_each_of_several_launches_has_a_name(read):
+    assert [each.name for each in read("vllm serve a &\nvllm serve b")] == ["input#1", "input#2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "found no vLLM launch"),
+        ("vllm serve m --x '{", "line 1: a quote is never closed"),
+        ("model: m\nhf-token: [hf_secret\n", "not valid YAML"),
+        ("LLM(model=", "not valid Python"),
+        ("INFO 01-02 03:04:05 non-default args: {'model': 'm", "cut off"),
+        ("containers:\n- image: vllm\n  args: [--x, {a: 1}]", "JSON needs quotes"),
+        ("A=a\n" + "A=$A$A\n" * 40 + "vllm serve $A", "expand to more than"),
+        ("vllm serve m\n" * 65, "at most 64 launches"),
+        ("x " * 2**20, "at most 1,048,576 characters"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_input_gets_its_cause(read, text, words):
+    with pytest.raises(KvspecError, match=words) as error:
+        read(text)
+    assert "secret" not in str(error.value)

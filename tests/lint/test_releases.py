@@ -1,0 +1,26 @@
+import pytest
+from packaging.version import Version
+
+from kvspec.lint import releases
+from kvspec.lint.launches.launch import Launch
+from kvspec.lint.launches.logs import Log
+
+
+@pytest.mark.parametrize(
+    ("image", "logged", "installed", "engines", "says"),
+    [
+        ("mirror.example/vllm/vllm-openai:v0.17.0-cu130@sha256:00", "", "0.18.0", ["vllm@0.17.0"], ""),
+        ("vllm/vllm-openai:v0.17.0", "", "0.17.0", ["vllm"], ""),
+        ("vllm/vllm-openai:latest", "0.16.0+cu129", "", ["vllm@0.16.0"], ""),
+        ("vllm/vllm-openai:latest", "", "0.17.0", ["vllm"], "the installed vLLM 0.17.0"),
+        ("vllm/vllm-openai:nightly", "", "", ["vllm@0.18.0"], "nightly is no release"),
+        ("", "0.17.0rc2.dev5+g1234", "", ["vllm@0.16.0", "vllm@0.17.0"], "on both sides"),
+        ("", "0.1.dev1+g1234", "", ["vllm@0.18.0"], "is no release"),
+        ("vendor/vllm:0.17.0", "", "", ["vllm@0.18.0"], "names no release"),
+    ],
+)
+def test_the_release_comes_from_the_log_or_the_tag(monkeypatch, image, logged, installed, engines, says):
+    monkeypatch.setattr(releases, "published", lambda _: list(map(Version, ["0.16.0", "0.17.0", "0.18.0"])))
+    chosen, assumed = releases.engines_for(Launch(image=image, log=Log(release=logged)), installed)
+    assert chosen == engines
+    assert says in assumed and bool(says) == bool(assumed)

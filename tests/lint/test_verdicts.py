@@ -1,0 +1,184 @@
+import json
+
+import pytest
+from junitparser import JUnitXml
+from support import assert_bad_input, kvspec, report
+
+from kvspec.engines.inquiries import Gpu
+from kvspec.lint.reports import lint_json, lint_junit
+from kvspec.lint.text import Linted, lint_text
+
+pytestmark = pytest.mark.vllm
+
+ALIGNED = "vllm serve hybrid -tp 2 --enable-prefix-caching --mamba-cache-mode align --max-num-batched-tokens 512"
+BLOCK_BYTES = 4 * 16 * 2 * 4096 * 2
+"""Of the dense model: layers, tokens, a key and a value, their size, and bfloat16."""
+
+
+def fixes(assessment):
+    [fault] = assessment.faults
+    return [fix.change for fix in fault.fixes if fix.is_confirmed]
+
+
+def test_the_command_line_reports_the_mamba_hang_and_its_fix(folder):
+    (folder / "fine.yaml").write_text("model: ./dense\nmax-model-len: 1K\n")
+    options = ["--engine", "vllm@0.16.0", "--json", "report.json", "--junit", "junit.xml", "--time", "0.2"]
+    result = kvspec("lint", *options, "fine.yaml", "--", *ALIGNED.split(), cwd=folder)
+    assert result.returncode == 1, result.stderr
+    for words in ("will hang", "block size 544", "--max-num-batched-tokens 544", "0.17.0", "no scheduler fault found"):
+        assert words in result.stdout
+    fine, hung = report(folder)["launches"]
+    assert (fine["verdict"], fine["settings"]["max_model_len"], fine["capacity"]["needed"]) == ("holds", 1024, 65)
+    assert report(folder)["verdict"] == hung["verdict"] == "violated"
+    assert (folder / hung["faults"][0]["client"]).exists() and (folder / hung["findings"][0]["scenario"]).exists()
+    [suite] = JUnitXml.fromfile(str(folder / "junit.xml"))
+    assert (suite.tests, suite.failures) == (2, 1)
+
+
+def test_a_refusal_has_the_same_fix(lint):
+    assessment = lint("0.18.0", ALIGNED)
+    assert assessment.summary.verdict == "refused" and "block_size (544)" in assessment.summary.reason
+    assert fixes(assessment)[0] == "--max-num-batched-tokens 544"
+
+
+def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
+    assessment = lint("0.35.0", ALIGNED + " --max-model-len 4096")
+    assert fixes(assessment) == ["without --mamba-cache-mode"]
+    assert assessment.summary.verdict == "refused" and "no hang" in lint_text(Linted(assessment))
+
+
+@pytest.mark.parametrize(
+    ("release", "command", "effect", "nearest"),
+    [
+        (
+            "0.35.0",
+            "hybrid -tp 2 --block-size 16 --max-num-batched-tokens 560 --speculative-config "
+            """'{"method": "draft_model", "model": "drafter", "num_speculative_tokens": 2}'""",
+            "hang",
+            ["--max-num-batched-tokens 561"],
+        ),
+        (
+            "0.35.0",
+            "dense --long-prefill-token-threshold 3 --speculative-config "
+            """'{"method": "ngram", "num_speculative_tokens": 4}'""",
+            "crash",
+            ["--long-prefill-token-threshold 5", "--speculative-config.num_speculative_tokens 2"],
+        ),
+        (
+            "0.16.0",
+            f"dense --kv-cache-memory-bytes {128 * BLOCK_BYTES}",
+            "hang",
+            [f"--kv-cache-memory-bytes {129 * BLOCK_BYTES}", "--max-model-len 2032"],
+        ),
+        (
+            "0.16.0",
+            "dense --num_gpu_blocks_override=50",
+            "hang",
+            ["--num-gpu-blocks-override 129", "--max-model-len 784"],
+        ),
+        (
+            "0.35.0",
+            "dense --block-size 16 --num-gpu-blocks-override 50",
+            "be refused",
+            ["--num-gpu-blocks-override 129"],
+        ),
+        ("0.35.0", "dense --max-model-len 4096", "be refused", ["without --max-model-len"]),
+    ],
+)
+def test_a_fault_is_caught_from_its_command(lint, release, command, effect, nearest):
+    assessment = lint(release, f"vllm serve {command}")
+    assert [fault.effect for fault in assessment.faults] == [effect]
+    assert fixes(assessment)[: len(nearest)] == nearest
+
+
+@pytest.mark.parametrize("release", ["0.16.0", "0.35.0"])
+@pytest.mark.parametrize("model", ["dense", "vision"])
+def test_an_ordinary_command_gets_no_warning(lint, release, model):
+    assessment = lint(release, f"vllm serve {model} --port 80 --gpu-memory-utilization 0.8 --api-key $NOT_SET")
+    assert assessment.summary.verdict == "holds", lint_text(Linted(assessment))
+    assert assessment.capacity.is_confirmed
+    assert assessment.config.media_size == (256 if model == "vision" else 0)
+
+
+def test_defaults_follow_the_entry_point_and_the_gpu(lint):
+    assert lint("0.16.0", "vllm serve dense").config.token_budget == 2048
+    assert lint("0.16.0", "LLM('dense')").config.token_budget == 8192
+    assert lint("0.16.0", "LLM('dense')", gpu=Gpu(80, "H100")).config.token_budget == 16384
+
+
+def test_a_log_gives_the_pool_and_its_stall_is_never_a_pass(lint):
+    log = """
+(APIServer pid=1) INFO 01-02 03:04:05 non-default args: {'model': 'dense', 'enable_lora': None}
+INFO 01-02 03:04:05 GPU KV cache size: %s tokens
+INFO 01-02 03:04:05 Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, Running: 0 reqs, \
+Waiting: 2 reqs, GPU KV cache usage: 0.0%%
+"""
+    tight, roomy = lint("0.16.0", log % "2,048"), lint("0.16.0", log % "16,000")
+    assert (tight.capacity.pool, tight.summary.verdict) == (128, "violated") and "the scheduler" in tight.log
+    assert (roomy.capacity.pool, roomy.capacity.requests, roomy.summary.verdict) == (1000, 7, "inconclusive")
+
+
+def test_false_in_a_config_file_counts_only_where_the_release_reads_it(lint, folder):
+    (folder / "a.yaml").write_text("model: dense\nenable-chunked-prefill: false\n")
+    served = lint("0.35.0", "vllm serve --config a.yaml")
+    assert served.config.chunked_prefill and "drops `enable-chunked-prefill: false`" in lint_text(Linted(served))
+    assert not lint("0.35.0", "python -m vllm.entrypoints.openai.api_server --config a.yaml").config.chunked_prefill
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("vllm serve dense --max-model-len $LENGTH", "$LENGTH is not set, and --max-model-len needs it"),
+        ("vllm serve dense --served-model-name a $MORE", "$MORE is not set"),
+        ("vllm serve dense --enforce-eager $MORE", "$MORE is not set"),
+        ("vllm serve dense --speculative-config.num_speculative_tokens $K", "$K is not set"),
+        ("LLM('dense', **options)", "`options`"),
+        ("vllm serve ./elsewhere/model", "--model-config"),
+        ("vllm serve dense --config gone.yaml", "gone.yaml is not here"),
+        ("vllm serve dense --max-num-partial-prefills 2", "--max-num-partial-prefills"),
+        ("""vllm serve dense --kv-transfer-config '{"kv_connector": "NixlConnector"}\'""", "NixlConnector"),
+    ],
+)
+def test_what_is_missing_is_named(lint, text, words):
+    assessment = lint("0.16.0", text)
+    assert assessment.summary.verdict == "inconclusive" and words in assessment.summary.reason
+
+
+@pytest.mark.parametrize("flags", ["remote --trust-remote-code", "dense --scheduler-cls code.Scheduler"])
+def test_no_code_of_the_launch_is_loaded(lint, folder, flags):
+    (folder / "remote" / "code.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    assessment = lint("0.16.0", f"vllm serve {flags}")
+    assert assessment.summary.verdict == "inconclusive" and not (folder / "ran").exists()
+    assert f"not honoured, as they load code or open connections: {flags.split()[1]}" in assessment.summary.remarks
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HF_TOKEN=opensesame vllm serve dense --api-key opensesame --hf-token=opensesame",
+        "vllm serve dense --api-keyy opensesame --passphrase=opensesame",
+        'vllm serve dense --hf-overrides \'{"token": "opensesame"\'',
+        "vllm serve https://me:opensesame@models.example/a",
+        "export HF_TOKEN=opensesame\nvllm serve dense --max-model-len $HF_TOKEN",
+        "LLM('dense', hf_token='opensesame', max_model_len=fetch('opensesame'))",
+        "model: dense\napi-key: opensesame",
+    ],
+)
+def test_secrets_reach_no_report(lint, text):
+    linted = Linted(lint("0.16.0", text))
+    assert "opensesame" not in lint_text(linted) + lint_json([linted]) + lint_junit([linted])
+    assert json.loads(lint_json([linted]))["format"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], ["give files"]),
+        (["gone.sh"], ["gone.sh", "No such file"]),
+        (["--engine", "reference", "--", "vllm", "serve", "m"], ["a release of vLLM"]),
+        (["--", "ls"], ["found no vLLM launch"]),
+        (["--json", "dense/config.json", "dense/config.json"], ["a file of its own"]),
+    ],
+)
+def test_bad_input_is_refused_before_a_release_starts(folder, arguments, words):
+    assert_bad_input(kvspec("lint", *arguments, cwd=folder), *words)
