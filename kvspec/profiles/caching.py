@@ -40,12 +40,12 @@ def known_tokens_at_once(chunk: Chunk) -> Position:
     return chunk.end
 
 
-def only_with_overlap(layout: Layout, request: Request) -> Position:
+def settled_tokens_only_with_overlap(layout: Layout, request: Request) -> Position:
     """A settled step's tokens are cached then only if steps overlap, and otherwise with the request's next chunk."""
     return request.settled if layout.steps_in_flight > 1 else 0
 
 
-def every_block(group: GroupLayout, chunk: Chunk, column: Column) -> bool:
+def caches_every_block(group: GroupLayout, chunk: Chunk, column: Column) -> bool:
     """Every block is cached, and a Mamba state as its block's last, wherever its step ended."""
     return True
 
@@ -65,12 +65,12 @@ def last_decoded_state(group: GroupLayout, request: Request) -> Column | None:
     return column if column >= request.prompt // group.block_size else None
 
 
-def only_if_cached(is_cached: bool) -> bool:
+def uncached_blocks_first(is_cached: bool) -> bool:
     """Blocks with nothing cached are taken first, the most recently freed before the others."""
     return is_cached
 
 
-def two_turns_back(
+def evicts_state_of_two_turns_back(
     turns: Chats, turn: StatesLeft, capacity: Blocks, is_cached: Callable[[Hashable], bool]
 ) -> tuple[Chats, Hashable | None]:
     """When a chat finishes a turn, its Mamba state of two turns back is evicted early, unless the chat forked there."""

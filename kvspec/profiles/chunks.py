@@ -7,7 +7,7 @@ from kvspec.spec.arithmetic import Tokens, round_down, state_column
 from kvspec.spec.layout import Layout
 
 
-def never_less(layout: Layout) -> Tokens:
+def never_shortens_a_chunk(layout: Layout) -> Tokens:
     """A chunk is not shortened to fit the pool."""
     return layout.token_budget
 
@@ -28,7 +28,7 @@ def threshold_in_company(layout: Layout, alone: bool) -> Tokens:
     return layout.long_prefill_threshold if layout.chunked_prefill and not alone else 0
 
 
-def like_a_decode(layout: Layout, ask: Ask) -> Tokens:
+def pads_like_a_decode(layout: Layout, ask: Ask) -> Tokens:
     """A request with one token to compute is admitted with a full set of empty drafts, so that a batch of decodes
     stays uniform."""
     joins_decodes = ask.prefills == 0 and (ask.decodes > 0 or ask.start > 0)

@@ -8,7 +8,7 @@ from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.layout import Layout
 
 
-def never_stretched(count: Tokens, rest_of_item: Tokens, budget: Tokens) -> Tokens:
+def never_stretched_for_an_item(count: Tokens, rest_of_item: Tokens, budget: Tokens) -> Tokens:
     """A chunk is not lengthened for an item that must stay whole."""
     return count
 
@@ -23,17 +23,21 @@ def before_reach_of_item(layout: Layout, item: Item, start: Position, end: Posit
     return max(start, item.start - next_token_for_eagle(layout))
 
 
-def out_of_reach(layout: Layout, item: Item, start: Position, end: Position, is_known: bool) -> Position | None:
+def unfinished_item_out_of_reach(
+    layout: Layout, item: Item, start: Position, end: Position, is_known: bool
+) -> Position | None:
     """A chunk that would not finish an item ends before it comes within reach, even inside the item before."""
     return before_reach_of_item(layout, item, start, end) if end < item.end else None
 
 
-def only_new_items(layout: Layout, item: Item, start: Position, end: Position, is_known: bool) -> Position | None:
+def only_new_items_stay_whole(
+    layout: Layout, item: Item, start: Position, end: Position, is_known: bool
+) -> Position | None:
     """An item stays whole only if it is not cached and the chunk starts before it."""
-    return None if is_known or start >= item.start else out_of_reach(layout, item, start, end, is_known)
+    return None if is_known or start >= item.start else unfinished_item_out_of_reach(layout, item, start, end, is_known)
 
 
-def only_if_read(item: Item, end: Position) -> bool:
+def encodes_only_if_read(item: Item, end: Position) -> bool:
     """Room is made for every item within reach, but only those that the chunk reads are encoded."""
     return item.start < end
 
@@ -53,16 +57,16 @@ def as_a_set_of_those_cached(in_use: set[int], cached: list[int]) -> list[int]:
     return [*set(cached)]
 
 
-def entry_stays() -> bool:
+def victims_encoding_stays() -> bool:
     """What a victim would have encoded in the step stays in the cache, though it is never encoded."""
     return False
 
 
-def every_eviction(dropped: list[str], cached: Container[str]) -> list[str]:
+def announces_every_eviction(dropped: list[str], cached: Container[str]) -> list[str]:
     """The worker is told of every output that was evicted."""
     return dropped
 
 
-def kept_without_a_token() -> bool:
+def items_kept_without_a_token() -> bool:
     """A request that lacks room for its first token keeps the cached outputs that it has found."""
     return True

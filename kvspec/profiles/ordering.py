@@ -19,17 +19,17 @@ def aside_first(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[object, 
     return not is_aside, *ties_by_name(rank, by_priority, is_aside)
 
 
-def whoever_had_to_wait(request: Request, was_skipped: bool) -> bool:
+def aside_if_it_had_to_wait(request: Request, was_skipped: bool) -> bool:
     """A request is set aside once it has been skipped, or if it waits for a grammar or for input."""
     return was_skipped or request.waits_for is not None
 
 
-def whoever_has_computed(request: Request, was_skipped: bool) -> bool:
+def aside_if_it_has_computed(request: Request, was_skipped: bool) -> bool:
     """A request is set aside if it has KV or is loading some."""
     return request.settled > 0 or request.waits_for == "load"
 
 
-def under_any_pause(pause: PauseMode | None, is_aside: bool) -> bool:
+def held_under_any_pause(pause: PauseMode | None, is_aside: bool) -> bool:
     """No queued request is served under a pause, not even one that holds blocks."""
     return pause is not None
 
@@ -51,7 +51,7 @@ def blocks_without_a_token(layout: Layout, count: Tokens, undrafted: Tokens) -> 
     return "admit" if count else "block"
 
 
-def never_from_parked() -> bool:
+def never_evicts_parked() -> bool:
     """A parked request keeps its blocks, whoever waits for them."""
     return False
 
@@ -76,6 +76,6 @@ def loses_its_place_in_the_list(is_asker: bool, was_skipped: bool, running: int)
     return running if is_asker else int(was_skipped)
 
 
-def while_there_are_requests(has_tokens: bool, has_requests: bool) -> bool:
+def steps_while_there_are_requests(has_tokens: bool, has_requests: bool) -> bool:
     """While there is room, even an empty step is followed by another before any result is awaited."""
     return has_tokens or has_requests

@@ -8,7 +8,7 @@ from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Loading
 
 
-def as_if_at_its_end(end: Position, known: Tokens) -> Position:
+def load_as_if_at_its_end(end: Position, known: Tokens) -> Position:
     """A load brings the blocks for a step at its end, though after a whole prompt the step starts a token earlier."""
     return end
 
@@ -24,12 +24,12 @@ def what_prefills_still_need(layout: Layout, under_way: list[Request]) -> Blocks
     )
 
 
-def every_new_block(chunk: Chunk) -> bool:
+def zeroes_every_new_block(chunk: Chunk) -> bool:
     """Every new block is zeroed, even while a load writes it."""
     return True
 
 
-def at_once(request: Request, end: Position) -> Position:
+def loaded_blocks_at_once(request: Request, end: Position) -> Position:
     """Loaded blocks are cached as soon as the request is next considered."""
     return end
 

@@ -12,7 +12,7 @@ def counts_one_step(samples_in_flight: int) -> Tokens:
     return min(1, samples_in_flight)
 
 
-def whatever_the_model(layout: Layout, request: Request) -> bool:
+def runs_ahead_on_any_model(layout: Layout, request: Request) -> bool:
     """Steps and drafts run ahead even where a streaming turn may end under a Mamba state."""
     return True
 
@@ -27,7 +27,7 @@ def first_bad_draft_too() -> Tokens:
     return 1
 
 
-def unless_it_produces(layout: Layout) -> bool:
+def producer_drops_victims_tokens(layout: Layout) -> bool:
     """What a victim's steps in flight sample is sent to its client, unless the engine has KV to deliver."""
     return layout.connector not in SENDERS
 
@@ -37,7 +37,7 @@ def first_max_tokens(last: Turn, following: Input, prompt: Tokens) -> Turn:
     return Turn(prompt, last.max_tokens, following.stop_token)
 
 
-def dies_of_it() -> None:
+def dies_of_a_bad_grammar() -> None:
     """The engine dies of a grammar that does not compile."""
     raise ValueError("the grammar does not compile")
 
