@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from kvspec.engines.inquiries import Derive, Parse
 from kvspec.engines.names import EngineName
-from kvspec.engines.process import Launch, WorkerProcess, crash_of_process
-from kvspec.engines.worker.messages import Died, Reached, Restart, Setup
+from kvspec.engines.process import Launch, WorkerProcess
+from kvspec.engines.worker.messages import Died, Reached, Ready, Restart, Setup
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.layout import Layout
@@ -16,7 +16,7 @@ SCENARIOS_PER_PROCESS = 500
 """Engines expect to start once, and keep some memory from each start."""
 
 
-class Worker(WorkerProcess):
+class Worker(WorkerProcess[Ready]):
     def __init__(self, launch: Launch, engine: EngineName, features: Features) -> None:
         super().__init__(launch, "kvspec.engines.worker.main", Setup(launch.adapter_module, engine, features))
         self.scenarios = 0
@@ -40,7 +40,7 @@ class Worker(WorkerProcess):
             outcome: Outcome = reply
             return outcome
         self.scenarios = 0
-        crash = crash_of_process(reply.status)
+        crash = self.crash(reply)
         if not isinstance(layout, Layout):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
@@ -48,7 +48,7 @@ class Worker(WorkerProcess):
     def ask(self, question: Parse | Derive | Reached) -> Any:
         self._send(question)
         if isinstance(reply := self._receive(), Died):
-            raise KvspecError(f"{crash_of_process(reply.status).detail}: {self._last_words()}")
+            raise KvspecError(f"{self.crash(reply).detail}: {self._last_words()}")
         return reply
 
     def reached(self) -> Reached:

@@ -11,15 +11,23 @@ from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import kvspec
-from kvspec.engines.worker.messages import LOG, Clone, Ready, Restart, Setup
+from kvspec.engines.worker.messages import LOG, Clone, Died, Restart, Setup
 from kvspec.engines.worker.watchdog import BLOCKED_SECONDS
+from kvspec.harness.resources import OutOfResources, shortage_behind, shortage_in
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.trace import Crashed
 
 START_SECONDS = 900
+_SENT_BY_THE_SYSTEM = {
+    -signal.SIGKILL: "which is how the system ends one when memory runs out",
+    -signal.SIGTERM: "which came from outside",
+    -signal.SIGXCPU: "at the limit on CPU time",
+}
+
+Greeting = TypeVar("Greeting")
 
 
 @dataclass(frozen=True)
@@ -32,37 +40,36 @@ class Launch:
     """Entry points that the engine finds in the worker, and nowhere else."""
 
 
-class WorkerProcess:
+class WorkerProcess(Generic[Greeting]):
     """Runs a module in another process, with dependencies of its own, and waits for its answer to `setup`."""
 
     def __init__(self, launch: Launch, module: str, setup: Setup) -> None:
-        self.folder = TemporaryDirectory(prefix="kvspec-")
-        self.log = Path(self.folder.name, LOG)
-        self.connection, theirs = Pipe()
-        paths = os.pathsep.join(map(str, [self._site(launch), *launch.paths]))
-        with theirs, self.log.open("ab") as log:
-            try:
-                self.process = subprocess.Popen(
-                    [launch.python, "-m", module, str(theirs.fileno())],
-                    env=os.environ | launch.environment | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"},
-                    cwd=self.folder.name,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[theirs.fileno()],
-                    # Ctrl-C stays with kvspec, and one signal later ends whatever the engine has spawned.
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise KvspecError(f"cannot run {launch.python}: {error.strerror}") from error
+        try:
+            self.folder = TemporaryDirectory(prefix="kvspec-")
+            self.log = Path(self.folder.name, LOG)
+            self.connection, theirs = Pipe()
+            with theirs:
+                self.process = self._spawn(launch, module, theirs.fileno())
+        except OSError as error:
+            raise shortage_behind(error) or KvspecError(f"cannot run {launch.python}: {error.strerror}") from None
         try:
             self._send(setup)
             if not self.connection.poll(START_SECONDS):
                 raise KvspecError(f"{setup.engine.name} did not start within {START_SECONDS} seconds")
-            self.ready: Ready = self._receive()
+            self.ready: Greeting = self._receive()
         except BaseException:
             self.close()
             raise
+
+    def crash(self, death: Died) -> Crashed:
+        """Raises OutOfResources if the machine ended the process, and not the engine."""
+        if death.status in _SENT_BY_THE_SYSTEM:
+            raise OutOfResources(f"{death}, {_SENT_BY_THE_SYSTEM[death.status]}")
+        if shortage := shortage_in("\n".join(self._log_lines()[-5:])):
+            raise shortage
+        if death.status == -signal.SIGALRM:
+            return Crashed("spin", "", f"one call into the engine did not return within {BLOCKED_SECONDS} seconds")
+        return Crashed("exit", "", str(death))
 
     def restart(self) -> None:
         self._send(Restart())
@@ -97,6 +104,21 @@ class WorkerProcess:
         self.process.wait()
         self.folder.cleanup()
 
+    def _spawn(self, launch: Launch, module: str, descriptor: int) -> subprocess.Popen[bytes]:
+        paths = os.pathsep.join(map(str, [self._site(launch), *launch.paths]))
+        with self.log.open("ab") as log:
+            return subprocess.Popen(
+                [launch.python, "-m", module, str(descriptor)],
+                env=os.environ | launch.environment | {"PYTHONPATH": paths, "PYTHONHASHSEED": "0"},
+                cwd=self.folder.name,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[descriptor],
+                # Ctrl-C stays with kvspec, and one signal later ends whatever the engine has spawned.
+                start_new_session=True,
+            )
+
     def _site(self, launch: Launch) -> Path:
         """A folder that offers kvspec's code to the worker, without the packages installed beside it."""
         site = Path(self.folder.name, "site")
@@ -116,17 +138,16 @@ class WorkerProcess:
         try:
             message = self.connection.recv()
         except (EOFError, ConnectionError):
+            # A worker that is ending has closed its connection a moment before it has a status.
+            with suppress(subprocess.TimeoutExpired):
+                self.crash(Died(self.process.wait(1)))
             raise KvspecError(f"the engine's process ended: {self._last_words()}") from None
         if isinstance(message, KvspecError):
             raise message
         return message
 
     def _last_words(self) -> str:
-        return (self.log.read_text(errors="replace").strip().splitlines() or ["it left no message"])[-1]
+        return (self._log_lines() or ["it left no message"])[-1]
 
-
-def crash_of_process(status: int) -> Crashed:
-    if status == -signal.SIGALRM:
-        return Crashed("spin", "", f"one call into the engine did not return within {BLOCKED_SECONDS} seconds")
-    how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
-    return Crashed("exit", "", f"the engine's process {how}")
+    def _log_lines(self) -> list[str]:
+        return self.log.read_text(errors="replace").strip().splitlines()

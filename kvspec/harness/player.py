@@ -7,6 +7,7 @@ from traceback import extract_tb
 
 from kvspec.harness.drain import Drain
 from kvspec.harness.media import items_of
+from kvspec.harness.resources import shortage_behind
 from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.engine import Engine, Instance
@@ -46,13 +47,18 @@ def run_scenario(engine: Engine, scenario: Scenario) -> Outcome:
 def start(engine: Engine, config: Config, trace: Trace) -> Instance | NotStarted:
     try:
         return engine.start(config, trace)
-    except Refused as refusal:
-        return NotStarted("refused", str(refusal))
-    except Unsupported as lack:
-        return NotStarted("unsupported", str(lack))
+    except Exception as error:
+        if shortage := shortage_behind(error):
+            raise shortage from None
+        if not isinstance(error, Refused | Unsupported):
+            raise
+        return NotStarted("refused" if isinstance(error, Refused) else "unsupported", str(error))
 
 
 def crash_of(error: BaseException) -> Crashed:
+    """Raises OutOfResources if the machine is to blame, and not the engine."""
+    if shortage := shortage_behind(error):
+        raise shortage from None
     frame = extract_tb(error.__traceback__)[-1]
     kind = type(error).__name__
     said = " ".join(str(error).split())[:300] or frame.line

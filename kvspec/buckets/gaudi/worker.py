@@ -8,7 +8,6 @@ from kvspec.buckets.gaudi.bucketing import Bucketing
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.engine import BucketOutcome, Lookup, ask
 from kvspec.engines.worker.forks import serve_in_forks
-from kvspec.engines.worker.messages import Ready
 from kvspec.engines.worker.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.trace import Crashed
@@ -30,7 +29,7 @@ def main(parent: Connection) -> None:
         problem = f"{type(error).__name__}: {error}"
         parent.send(KvspecError(f"cannot load vllm-gaudi's bucketing in {sys.executable}: {problem}"))
         return
-    parent.send(Ready("the buckets of vllm-gaudi", "", {}, {}, engine.default_strategy))
+    parent.send(engine.default_strategy)
     serve_in_forks(parent, lambda question, _: answer(engine, *question))
 
 

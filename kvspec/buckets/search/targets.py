@@ -153,4 +153,4 @@ def open_buckets(text: str) -> Iterator[BucketTarget]:
         yield reference_buckets(engine.version or "buckets")
         return
     with closing(BucketWorker(engine)) as worker:
-        yield BucketTarget(worker.ask, worker.ready.description, worker.ready.strategy, worker.restart)
+        yield BucketTarget(worker.ask, "the buckets of vllm-gaudi", worker.ready, worker.restart)

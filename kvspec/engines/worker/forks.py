@@ -17,8 +17,10 @@ from typing import Any, TypeVar
 
 from kvspec.engines.worker.messages import LOG, Clone, Died, Restart
 from kvspec.harness.player import crash_of
+from kvspec.harness.resources import shortage_behind
 from kvspec.spec.errors import KvspecError
 
+# Exit statuses by which a fork tells the worker what to do next.
 _PARENT_GONE, _CLONE_WANTED = 111, 112
 
 Result = TypeVar("Result")
@@ -29,19 +31,77 @@ Answer = Callable[[Any, Connection], object]
 def serve_in_forks(parent: Connection, answer: Answer) -> None:
     # A collection would otherwise walk the whole engine in every fork, and so copy its memory.
     gc.freeze()
-    while True:
-        if (child := os.fork()) == 0:
-            try:
-                os._exit(_serve(parent, answer))
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if status == _PARENT_GONE:
-            return
+    while (status := _wait(_fork(_serve, parent, answer))) != _PARENT_GONE:
         parent.send(Died(status))
         if status == _CLONE_WANTED:
             parent = _clone(parent)
+
+
+def warming_up(job: Callable[[], Result]) -> Result:
+    """Runs it in a fork, and then imports what it imported, so that later forks need not."""
+    ours, theirs = Pipe()
+
+    def run() -> int:
+        theirs.send((result_or_error(job), [*sys.modules]))
+        return 0
+
+    with theirs:
+        child = _fork(run)
+    try:
+        answer: tuple[Result | KvspecError, list[str]] = ours.recv()
+    except EOFError:
+        raise KvspecError(f"on a plain scenario {Died(_wait(child))}") from None
+    _wait(child)
+    result, modules = answer
+    if isinstance(result, KvspecError):
+        raise result
+    for name in (name for name in modules if name not in sys.modules):
+        with suppress(Exception):
+            import_module(name)
+    gc.freeze()
+    return result
+
+
+def result_or_error(job: Callable[..., Result], *arguments: object) -> Result | KvspecError:
+    """The player has caught the engine's crashes, so what is raised here must not pass for one."""
+    try:
+        return job(*arguments)
+    except Exception as error:
+        if shortage := shortage_behind(error):
+            return shortage
+        return error if isinstance(error, KvspecError) else KvspecError(f"the worker failed: {crash_of(error).detail}")
+
+
+def collect_rarely() -> None:
+    """A trace is many small objects without cycles, and Python's default would walk them again and again."""
+    gc.set_threshold(50_000)
+
+
+def _fork(job: Callable[..., int], *arguments: object) -> int:
+    """Starts a process that runs the job and exits with its result."""
+    if child := os.fork():
+        return child
+    status = 1
+    try:
+        status = job(*arguments)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _wait(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _serve(parent: Connection, answer: Answer) -> int:
+    collect_rarely()
+    try:
+        while not isinstance(message := parent.recv(), Restart | Clone):
+            parent.send(result_or_error(answer, message, parent))
+    except (EOFError, ConnectionError):
+        return _PARENT_GONE
+    return _CLONE_WANTED if isinstance(message, Clone) else 0
 
 
 def _clone(parent: Connection) -> Connection:
@@ -56,43 +116,3 @@ def _clone(parent: Connection) -> Connection:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
     return other
-
-
-def warming_up(job: Callable[[], Result]) -> Result:
-    """Runs it in a fork, and then imports what it imported, so that later forks need not."""
-    ours, theirs = Pipe()
-    if (child := os.fork()) == 0:
-        try:
-            theirs.send((job(), [*sys.modules]))
-        except BaseException as error:
-            theirs.send((KvspecError(f"the engine fails on a plain scenario: {crash_of(error).detail}"), []))
-        os._exit(0)
-    theirs.close()
-    answer: tuple[Result | KvspecError, list[str]] = ours.recv()
-    result, modules = answer
-    os.waitpid(child, 0)
-    if isinstance(result, KvspecError):
-        raise result
-    for name in (name for name in modules if name not in sys.modules):
-        with suppress(Exception):
-            import_module(name)
-    gc.freeze()
-    return result
-
-
-def collect_rarely() -> None:
-    """A trace is many small objects without cycles, and Python's default would walk them again and again."""
-    gc.set_threshold(50_000)
-
-
-def _serve(parent: Connection, answer: Answer) -> int:
-    collect_rarely()
-    try:
-        while not isinstance(message := parent.recv(), Restart | Clone):
-            try:
-                parent.send(answer(message, parent))
-            except KvspecError as error:
-                parent.send(error)
-    except (EOFError, ConnectionError):
-        return _PARENT_GONE
-    return _CLONE_WANTED if isinstance(message, Clone) else 0

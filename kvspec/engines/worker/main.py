@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from kvspec.engines.controls import why_lacking
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.worker import stubs
-from kvspec.engines.worker.forks import serve_in_forks, warming_up
+from kvspec.engines.worker.forks import result_or_error, serve_in_forks, warming_up
 from kvspec.engines.worker.messages import Reached, Ready, Restart, Setup, Spent
 from kvspec.engines.worker.tracing import Tracer
 from kvspec.engines.worker.watchdog import SPIN_SECONDS, Spinning, watching
@@ -98,11 +98,10 @@ def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]
 
 def main(parent: Connection) -> None:
     setup: Setup = parent.recv()
-    try:
-        adapter, ready = load(setup)
-    except KvspecError as error:
-        parent.send(error)
+    if isinstance(loaded := result_or_error(load, setup), KvspecError):
+        parent.send(loaded)
         return
+    adapter, ready = loaded
     parent.send(ready)
 
     tracer = cache(lambda: Tracer(getattr(adapter, "covered_modules", ())))

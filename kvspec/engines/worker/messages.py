@@ -1,8 +1,8 @@
 """What kvspec and a worker say to each other, besides scenarios, layouts and outcomes."""
 
+import signal
 from dataclasses import dataclass, field
 
-from kvspec.buckets.spec.config import Strategy
 from kvspec.engines.names import EngineName
 from kvspec.spec.features import Features
 from kvspec.spec.sizes import Sizes
@@ -26,8 +26,6 @@ class Ready:
     lacking: dict[str, str]
     """The features that the engine cannot start with, and why."""
     sizes: Sizes
-    strategy: Strategy = "exponential"
-    """Of an engine with buckets, when no variable names one."""
 
 
 @dataclass
@@ -56,3 +54,8 @@ class Spent(BaseException):
 class Died:
     status: int
     """As from subprocess: negative for a signal."""
+
+    def __str__(self) -> str:
+        if self.status < 0:
+            return f"the engine's process was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"the engine's process exited with {self.status}"
