@@ -12,7 +12,9 @@ Touched = list[tuple[list[BlockId], Iterable[Column]]]
 
 
 def blocks_in(*steps: Touched) -> set[BlockId]:
-    return {table[column] for touched in steps for table, columns in touched for column in columns}
+    return {
+        table[column] for touched in steps for table, columns in touched for column in columns if column < len(table)
+    }
 
 
 def attention_columns(group: GroupLayout, span: Span) -> range:

@@ -43,12 +43,18 @@ class Account:
     load_number: int = 0
     may_fail: bool = False
     may_rewind: bool = False
+    has_bad_kv: bool = False
+    """The engine has heard that a load into its blocks failed, and has not run it since."""
     takes_input: bool = False
     inputs: list[Input] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.request.request
+
+    @property
+    def is_prefilling(self) -> bool:
+        return not self.running or self.computed < max(self.prompt, self.known - 1)
 
     @cached_property
     def text(self) -> Text:

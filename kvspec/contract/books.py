@@ -84,7 +84,7 @@ class Books:
                 if ends_step:
                     self._hear(self.in_flight.popleft().traffic)
                     self.work_by_step.popleft()
-                    self.spoilage.settle()
+                    self.spoilage.settle(self.pending.values())
                 for output in outputs:
                     self._deliver(output)
 
@@ -189,7 +189,7 @@ class Books:
             account.detours, account.keeps_a_seat = set(), False
         for table, new_blocks in zip(account.tables, span.work.new_blocks, strict=False):
             table += new_blocks
-        account.computed, account.may_rewind = span.kept_end, span.is_void
+        account.computed, account.may_rewind, account.has_bad_kv = span.kept_end, span.is_void, False
         if not span.is_void:
             account.known = max(account.known, span.kept_end + (not self.layout.pooling))
             account.text.continue_to(account.known)

@@ -1,6 +1,12 @@
 """The properties in words. Reports and the spec pages quote these, and the other modules here decide them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import get_args
+
+from kvspec.spec.config import GroupKind
+
+_KINDS = (*get_args(GroupKind), "cross", "unknown")
 
 
 @dataclass(frozen=True)
@@ -13,6 +19,16 @@ class Property:
     """When each is broken. Clauses that share a sentence are joined by commas."""
     needs: tuple[str, ...] = ()
     """The features without which it says nothing."""
+    tested_by: tuple[str, ...] = ("tokens-scheduled",)
+    """A run has put it to the test if it met one of these situations."""
+    subjects: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What can follow a clause in a key."""
+    final: tuple[str, ...] = ()
+    """The clauses after which a trace cannot be judged, and which therefore cannot be waived."""
+
+    @property
+    def clause_names(self) -> list[str]:
+        return [clause for names in self.clauses for clause in names.split(", ")]
 
 
 OF_SCHEDULERS = {
@@ -31,6 +47,7 @@ OF_SCHEDULERS = {
             ),
             "lost-request": "The engine says that it is idle while a request is open.",
         },
+        subjects={"never-fits": ("parked", "behind-parked")},
     ),
     "completion": Property(
         headline="A request never finishes",
@@ -44,6 +61,7 @@ OF_SCHEDULERS = {
             "position in between.",
             "stall": "The engine's loop turns, but issues no tokens.",
         },
+        tested_by=("finished",),
     ),
     "window-bound": Property(
         headline="A request holds too many KV-cache blocks",
@@ -52,6 +70,8 @@ OF_SCHEDULERS = {
         clauses={
             "held": "A request holds more blocks in a group than its bound.",
         },
+        tested_by=("past-window", "past-chunk", "state-read"),
+        subjects={"held": _KINDS},
     ),
     "kv-content": Property(
         headline="A request reads the wrong KV",
@@ -67,6 +87,9 @@ OF_SCHEDULERS = {
             ),
             "failed-load": "A client is sent tokens that were computed from the blocks of a failed load.",
         },
+        tested_by=("context-read",),
+        subjects={"wrong-kv": _KINDS, "wrong-state": ("mamba",)},
+        final=("failed-load",),
     ),
     "kv-lifetime": Property(
         headline="A block is used by a request that does not hold it",
@@ -82,6 +105,7 @@ OF_SCHEDULERS = {
             "load-race": "A load writes a block that a step in flight touches.",
             "encoder-output": "A step needs an encoder output that the worker does not have.",
         },
+        final=("not-held",),
     ),
     "conservation": Property(
         headline="The KV-cache blocks do not add up",
@@ -101,6 +125,7 @@ OF_SCHEDULERS = {
                 " is kept."
             ),
         },
+        subjects={"double-write": _KINDS},
     ),
     "step-limits": Property(
         headline="A step breaks a configured limit",
@@ -121,6 +146,7 @@ OF_SCHEDULERS = {
             ),
             "seats": "The worker has no place left, because it never heard of a reset's victims.",
         },
+        subjects={"split-item": ("entered",)},
     ),
     "ledger": Property(
         headline="The scheduler loses track of a request",
@@ -141,6 +167,16 @@ OF_SCHEDULERS = {
             "unknown-request, not-open, undescribed, worker-not-told": "The worker and the scheduler disagree "
             "on which requests exist.",
         },
+        final=(
+            "start",
+            "restart",
+            "not-admitted",
+            "unknown-token",
+            "output",
+            "output-after-end",
+            "unknown-request",
+            "not-open",
+        ),
     ),
     "watermark": Property(
         headline="An admission eats into the reserve",
@@ -148,11 +184,12 @@ OF_SCHEDULERS = {
         why="The reserve lets running requests grow. Without it, what was just admitted is soon preempted.",
         clauses={
             "reserve, reserve-alone": (
-                "An admission leaves less free than the declared reserve. A Layout may spare a request that would "
-                "run alone."
+                "An admission takes blocks and leaves less free than the declared reserve, whatever running requests "
+                "took in that step. A Layout may spare a request that would run alone."
             ),
         },
         needs=("watermark",),
+        tested_by=("admission-under-watermark",),
     ),
     "fairness": Property(
         headline="A request loses its turn",
@@ -161,17 +198,28 @@ OF_SCHEDULERS = {
         clauses={
             "overtaken": "A request is admitted ahead of an earlier one that waits for nothing. Ties may "
             "go either way.",
-            "passed-over": "A step that preempts leaves out a running request, with budget to spare.",
+            "passed-over": (
+                "A step that preempts to make room leaves out a running request, with budget to spare, while it "
+                "serves another in the same phase."
+            ),
         },
+        tested_by=("admission-by-policy",),
     ),
     "no-thrash": Property(
         headline="A request is preempted for no reason",
-        rule="A step preempts a request only after an allocation was refused, and only if that can help.",
+        rule="A step preempts a request only for a reason, such as a refused allocation, and no more than it needs.",
         why="A victim loses its KV and computes it all again, which for a long prompt takes seconds.",
         clauses={
-            "needless-preemption": "A step preempts more requests than it had allocations refused.",
-            "futile-preemption": "For one request, a step preempts several whose blocks cannot be freed yet.",
+            "needless-preemption": (
+                "A step preempts with no allocation refused, or has more victims than refusals and room to spare for "
+                "any of them. A failed load, room in the encoder cache and a more urgent admission are reasons too."
+            ),
+            "futile-preemption": (
+                "For one request, a step goes on preempting those whose blocks cannot be freed yet, when enough "
+                "are already due to be freed."
+            ),
         },
+        tested_by=("preemption-by-policy",),
     ),
     "pause": Property(
         headline="A paused engine does not keep still",
@@ -182,6 +230,7 @@ OF_SCHEDULERS = {
             "over-early": "Under `wait`, the engine is idle while a request that has started holds blocks.",
         },
         needs=("pause",),
+        tested_by=("step-under-pause",),
     ),
     "zeroing": Property(
         headline="A block is used with stale bytes in it",
@@ -196,6 +245,7 @@ OF_SCHEDULERS = {
             "loaded-block": "A block is zeroed while a load writes it.",
         },
         needs=("mamba",),
+        tested_by=("block-to-zero",),
     ),
     "no-crash": Property(
         headline="The engine dies or stops responding",
@@ -204,6 +254,7 @@ OF_SCHEDULERS = {
         clauses={
             "raise, exit, spin": "The engine raises or exits, or one call takes 5 s of CPU or 60 s of wall time.",
         },
+        final=("raise", "exit", "spin"),
     ),
 }
 OF_BUCKETS = {
@@ -235,3 +286,15 @@ OF_BUCKETS = {
     ),
 }
 CATALOGUE = OF_SCHEDULERS | OF_BUCKETS
+
+
+def _waivable(name: str, about: Property) -> Iterator[str]:
+    if not about.final:
+        yield name
+    for clause in set(about.clause_names).difference(about.final):
+        yield f"{name}:{clause}"
+        yield from (f"{name}:{clause}:{subject}" for subject in about.subjects.get(clause, ()))
+
+
+WAIVABLE = frozenset(key for name, about in OF_SCHEDULERS.items() for key in _waivable(name, about))
+"""The properties, clauses and whole keys that the judge can be told not to enforce."""

@@ -1,17 +1,18 @@
 """Applies the whole contract to a trace, one record at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kvspec.contract import allocation, ledger, limits, liveness, pause, policy
 from kvspec.contract.accesses import accesses_are_right
 from kvspec.contract.books import Books
-from kvspec.contract.catalogue import OF_SCHEDULERS
+from kvspec.contract.catalogue import OF_SCHEDULERS, WAIVABLE
 from kvspec.contract.encoder import EncoderCache
 from kvspec.contract.memory import Memory
 from kvspec.contract.situations import situations, step_situations
 from kvspec.contract.transfers import Transfers
-from kvspec.spec.finding import Violation
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.finding import Violation, key_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Crashed, Drained, Idle, Record, Scheduled, Settled, WasReset
 
@@ -20,9 +21,17 @@ POLICY_PROPERTIES = ("fairness", "no-thrash")
 
 
 class Judge:
-    """Only a trace's first violation counts: each check relies on those before it having held."""
+    """The first violation that is not waived ends a trace: each check relies on those before it having held.
 
-    def __init__(self, layout: Layout) -> None:
+    `waived` has keys and properties from `WAIVABLE`. Judging goes on past their violations.
+    """
+
+    def __init__(self, layout: Layout, waived: Collection[str] = ()) -> None:
+        if waived and (refused := set(waived) - WAIVABLE):
+            raise KvspecError(f"{min(refused)!r} cannot be waived")
+        self.waived = waived
+        self.excused: set[str] = set()
+        """The keys of the violations that a waiver has let pass."""
         self.layout = layout
         self.books = Books(layout)
         self.memory = Memory(self.books)
@@ -32,7 +41,12 @@ class Judge:
 
     def observe(self, record: Record) -> Violation | None:
         checks = self._check_step(record) if isinstance(record, Scheduled) else self._check_other(record)
-        return next(checks, None)
+        for violation in checks:
+            key = key_of(violation)
+            if {violation.property, f"{violation.property}:{violation.clause}", key}.isdisjoint(self.waived):
+                return violation
+            self.excused.add(key)
+        return None
 
     def _check_step(self, step: Scheduled) -> Iterator[Violation]:
         books, layout = self.books, self.layout

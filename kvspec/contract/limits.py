@@ -30,7 +30,7 @@ def batch_limits(books: Books, step: Scheduled) -> Iterator[Violation]:
         yield Violation("step-limits", "running", message)
     seated = {name for name, account in books.pending.items() if account.keeps_a_seat}
     seated.difference_update(step.unseated, (work.request for work in step.work))
-    if running + len(seated) > layout.max_running:
+    if seated and running + len(seated) > layout.max_running:
         message = f"the worker has no place left: it never heard that a reset preempted {', '.join(sorted(seated))}"
         yield Violation("step-limits", "seats", f"{message} ({layout.quote('max_running')})")
     adapters = {books.accounts[work.request].request.adapter for work in step.work} - {""}
@@ -49,12 +49,12 @@ def request_limits(layout: Layout, span: Span) -> Iterator[Violation]:
     name, work = span.account.name, span.work
     if work.count <= 0:
         yield Violation("step-limits", "no-tokens", f"request {name} is in a step with {work.count} tokens")
-    elif work.drafts >= work.count or work.drafts > layout.drafts:
+    if work.drafts and (work.drafts >= work.count or work.drafts > layout.drafts):
         message = f"request {name} has {work.drafts} drafts in {work.count} tokens ({layout.quote('drafts')})"
         yield Violation("step-limits", "drafts", message)
     if span.end > layout.max_model_len:
         yield Violation("step-limits", "model-length", f"{span} passes {layout.quote('max_model_len')}")
-    elif span.end == layout.max_model_len and work.drafts:
+    if span.end >= layout.max_model_len and work.drafts:
         message = f"{span} has drafts up to {layout.quote('max_model_len')}, and no room for the token after them"
         yield Violation("step-limits", "no-room-to-sample", message)
     prompt = span.account.prompt

@@ -9,10 +9,10 @@ from kvspec.spec.trace import Scheduled
 
 
 def step_is_allowed(books: Books, step: Scheduled) -> Iterator[Violation]:
-    """Under "keep" a step is empty. Under "wait" it serves only requests that have started."""
+    """Under "keep" a step is empty. Under "wait" it serves only requests that have started, preempted or not."""
     names = [work.request for work in step.work] + [load.request for load in step.traffic.loads]
     for account in map(books.accounts.__getitem__, names if books.pause else ()):
-        if books.pause == "keep" or not (account.running or account.detours & {"load", "turn"}):
+        if books.pause == "keep" or not (account.admissions or "load" in account.detours):
             message = f"request {account.name} is scheduled although the engine is paused in the mode {books.pause}"
             yield Violation("pause", "scheduled", message)
 

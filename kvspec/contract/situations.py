@@ -1,15 +1,21 @@
 """The situations that a run counts. A clean run says little about one that it never reached."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kvspec.contract.account import Span
 from kvspec.contract.books import Books
+from kvspec.contract.catalogue import OF_SCHEDULERS
 from kvspec.contract.shadow import Shadow
 from kvspec.harness.media import items_read
 from kvspec.spec.features import Features
-from kvspec.spec.trace import Aborted, Ignored, Paused, Record, Scheduled, Settled, WasReset, has_only_grown
+from kvspec.spec.trace import Aborted, Idle, Ignored, Paused, Record, Scheduled, Settled, WasReset, has_only_grown
 
 SITUATIONS: dict[str, set[str]] = {
+    "tokens-scheduled": set(),
+    "context-read": set(),
+    "finished": set(),
+    "admission-by-policy": set(),
+    "preemption-by-policy": set(),
     "split-prompt": set(),
     "full-budget": set(),
     "refused-allocation": set(),
@@ -23,17 +29,23 @@ SITUATIONS: dict[str, set[str]] = {
     "shared-block": {"prefix-cache"},
     "eviction": {"prefix-cache"},
     "state-hit": {"prefix-cache", "mamba"},
+    "past-window": {"window"},
     "window-release": {"window"},
+    "past-chunk": {"chunked-local"},
     "chunked-local-release": {"chunked-local"},
+    "state-read": {"mamba"},
+    "block-to-zero": {"mamba"},
     "mamba-release": {"mamba", "prefix-cache"},
     "priority-jump": {"priority"},
     "abort-waiting": {"abort"},
     "abort-running": {"abort"},
     "abort-in-flight": {"abort", "async"},
+    "overlapped-step": {"async"},
     "preemption-in-flight": {"async"},
     "accepted-draft": {"spec-decode"},
     "rejected-draft": {"spec-decode"},
     "start-runs-ahead": {"spec-decode", "async"},
+    "admission-under-watermark": {"watermark"},
     "held-at-watermark": {"watermark"},
     "asynchronous-load": {"connector"},
     "synchronous-load": {"connector"},
@@ -43,19 +55,58 @@ SITUATIONS: dict[str, set[str]] = {
     "send": {"connector"},
     "abort-loading": {"connector", "abort"},
     "paused-with-work": {"pause"},
+    "step-under-pause": {"pause"},
     "reset": {"reset"},
     "reset-preemption": {"reset"},
+    "encoded-item": {"encoder"},
     "shared-item": {"encoder"},
     "encoder-eviction": {"encoder"},
     "cross-attention": {"encoder-decoder"},
+    "adapter": {"lora"},
     "adapters-full": {"lora"},
     "next-turn": {"streaming"},
     "pooled": {"pooling"},
+    "constrained-step": {"grammar"},
     "late-grammar": {"grammar"},
     "error": {"grammar"},
+    "pipelined-step": {"pipeline"},
     "three-in-flight": {"pipeline"},
 }
 """Each situation, with the features that it takes."""
+
+
+_SHOWN_BY = {
+    "prefix-cache": ("prefix-hit",),
+    "window": ("past-window",),
+    "chunked-local": ("past-chunk",),
+    "mamba": ("state-read",),
+    "priority": ("priority-jump",),
+    "abort": ("abort-waiting", "abort-running"),
+    "async": ("overlapped-step",),
+    "spec-decode": ("accepted-draft", "rejected-draft"),
+    "watermark": ("admission-under-watermark",),
+    "connector": ("asynchronous-load", "synchronous-load", "send"),
+    "pause": ("step-under-pause",),
+    "reset": ("reset", "reset-preemption"),
+    "encoder": ("encoded-item",),
+    "encoder-decoder": ("cross-attention",),
+    "lora": ("adapter",),
+    "streaming": ("next-turn",),
+    "pooling": ("pooled",),
+    "grammar": ("constrained-step",),
+    "pipeline": ("pipelined-step",),
+}
+_READS = {"window": "past-window", "chunked-local": "past-chunk", "mamba": "state-read"}
+
+
+def exercised(property_name: str, situations: Collection[str]) -> bool:
+    """Whether a run that met these situations put the property to a real test."""
+    return any(name in situations for name in OF_SCHEDULERS[property_name].tested_by)
+
+
+def in_play(feature: str, situations: Collection[str]) -> bool:
+    """Whether the feature did anything in a run that met these situations. Turning it on is not enough."""
+    return any(name in situations for name in _SHOWN_BY[feature])
 
 
 def reachable_with(features: Features) -> list[str]:
@@ -75,11 +126,15 @@ def situations(books: Books, record: Record) -> Iterator[str]:
             yield "abort-loading"
     elif isinstance(record, Paused) and record.mode and books.pending:
         yield "paused-with-work"
+    elif isinstance(record, Idle) and books.pause and books.pending:
+        yield "step-under-pause"
     elif isinstance(record, WasReset):
         yield from ["reset"] * record.done + ["reset-preemption"] * bool(record.preempted)
     elif isinstance(record, Settled):
         for output in record.outputs:
             account = books.accounts[output.request]
+            if output.ending in ("stop", "length"):
+                yield "finished"
             if output.ending == "stop":
                 yield "pooled" if books.layout.pooling else "stop-token"
             elif output.ending == "error":
@@ -94,17 +149,25 @@ def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[S
         yield "refused-allocation"
         if 0 < step.free <= books.layout.watermark:
             yield "held-at-watermark"
+    if books.pause and books.pending:
+        yield "step-under-pause"
+    if spans:
+        yield from _work(books, spans)
     if len(books.in_flight) >= 2:
         yield "three-in-flight"
     adapters = {span.account.request.adapter for span in spans} - {""}
-    if adapters and len(adapters) == books.layout.max_adapters:
-        yield "adapters-full"
+    if adapters:
+        yield "adapter"
+        if len(adapters) == books.layout.max_adapters:
+            yield "adapters-full"
     yield from _traffic(books, step)
     yield from _media(books, step, spans)
     if sum(work.count for work in step.work) == books.layout.token_budget:
         yield "full-budget"
     for name in step.preempted:
         yield "preemption"
+        if books.layout.policy:
+            yield "preemption-by-policy"
         if books.work_in_flight(books.accounts[name]):
             yield "preemption-in-flight"
     for span in spans:
@@ -116,6 +179,22 @@ def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[S
             yield "accepted-draft"
         if work.accepted < work.drafts:
             yield "rejected-draft"
+
+
+def _work(books: Books, spans: list[Span]) -> Iterator[str]:
+    layout, furthest = books.layout, max(span.start for span in spans)
+    yield "tokens-scheduled"
+    if books.in_flight:
+        yield "pipelined-step" if layout.pipeline_stages > 1 else "overlapped-step"
+    if any(span.account.request.grammar for span in spans):
+        yield "constrained-step"
+    for index, group in enumerate(layout.groups):
+        if furthest and group.kind != "unknown":
+            yield "context-read"
+            if group.kind == "mamba" or group.first_read(furthest):
+                yield _READS[group.kind]
+        if group.needs_zeroing and any(span.work.new_blocks and span.work.new_blocks[index] for span in spans):
+            yield "block-to-zero"
 
 
 def _traffic(books: Books, step: Scheduled) -> Iterator[str]:
@@ -134,7 +213,7 @@ def _media(books: Books, step: Scheduled, spans: list[Span]) -> Iterator[str]:
     if encoder and encoder.cross:
         yield from ["cross-attention"] * len(step.encoded)
     elif encoder:
-        yield from ["encoder-eviction"] * len(step.dropped)
+        yield from ["encoded-item"] * len(step.encoded) + ["encoder-eviction"] * len(step.dropped)
         for span in spans:
             for index in items_read(span.account.items, False, span.start, span.end):
                 if span.account.items[index].start >= span.start and (span.account.name, index) not in step.encoded:
@@ -143,6 +222,10 @@ def _media(books: Books, step: Scheduled, spans: list[Span]) -> Iterator[str]:
 
 def _admission(books: Books, span: Span) -> Iterator[str]:
     account = span.account
+    if books.layout.watermark:
+        yield "admission-under-watermark"
+    if books.layout.policy and any(not other.running and other is not account for other in books.pending.values()):
+        yield "admission-by-policy"
     if "turn" in account.detours:
         yield "next-turn"
     elif account.admissions:

@@ -5,9 +5,10 @@ as it throws all of that away.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 
-from kvspec.contract.account import Span
+from kvspec.contract.account import Account, Span
 from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId, blocks_for
 from kvspec.spec.layout import Layout
@@ -33,9 +34,12 @@ class Spoilage:
         self.requests.append({span.account.name for span in marked if span.is_void})
         return marked
 
-    def settle(self) -> None:
-        for steps in (self.blocks, self.requests, self.failures):
-            steps.popleft()
+    def settle(self, accounts: Iterable[Account]) -> None:
+        """The engine hears how the oldest step's loads went."""
+        blocks, names = self.blocks.popleft(), self.requests.popleft() | self.failures.popleft()
+        for account in accounts if blocks or names else ():
+            if account.name in names or not all(map(blocks.isdisjoint, account.tables)):
+                account.has_bad_kv = True
 
     def _mark(self, span: Span) -> Span:
         """Only a layout with one group has such failures."""

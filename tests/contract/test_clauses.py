@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from support import REFERENCE, add, scenario
 
+from kvspec.contract.catalogue import OF_SCHEDULERS, WAIVABLE
 from kvspec.contract.judge import Judge
 from kvspec.spec.config import Group
 from kvspec.spec.finding import key_of
@@ -21,8 +22,8 @@ CROSS = scenario(add("a", 2, 2), encoder="cross", media_size=20, chunked_prefill
 TIGHT = scenario(add("a", 16, 3), add("b", 8, 3), add("c", 8, 3), pool_blocks=4, max_model_len=32)
 
 
-def first_key(run):
-    judge = Judge(run.layout)
+def first_key(run, waived=()):
+    judge = Judge(run.layout, waived)
     return next((key_of(violation) for violation in map(judge.observe, run.trace) if violation), None)
 
 
@@ -153,6 +154,11 @@ def test_a_falsified_trace_breaks_the_clause(key, sound, falsify):
     assert first_key(run) is None
     falsify(run)
     assert first_key(run) == key
+    name, clause, *_ = key.split(":")
+    assert (key in WAIVABLE) != (clause in OF_SCHEDULERS[name].final)
+    if key in WAIVABLE:
+        assert first_key(run, [key]) != key
+        assert first_key(run, WAIVABLE) not in WAIVABLE
 
 
 @pytest.mark.parametrize(("kind", "key"), [("full", None), ("mamba", "kv-content:wrong-state:mamba")])

@@ -77,6 +77,8 @@ def test_a_request_waits_for_its_grammar_until_that_compiles(fails, waits_for):
         ({}, {}, {}, "fcfs", True),
         ({}, {}, {"b": {"admissions": 1}}, "fcfs", False),
         ({}, {}, {}, "priority", True),
+        ({}, {}, {"b": {"admissions": 1}}, "priority", False),
+        ({}, {"priority": 1}, {"b": {"admissions": 1}}, "priority", True),
         ({}, {"tied": True}, {}, "priority", False),
         ({}, {"adapter": "x"}, {}, "fcfs", True),
         ({}, {"adapter": "x"}, {"a": {"admissions": 1}}, "fcfs", False),
@@ -101,9 +103,11 @@ def test_loaded_requests_keep_the_order_of_their_loads(loaded, is_unfair):
 
 
 def is_passed_over(request, account, tokens=1, in_flight=False, **declared):
-    books = books_of(request, add("b", 10), add("victim", 10), declared=declared, a=account)
+    books = books_of(request, add("b", 10), add("victim", 10), declared=declared, a=account, b=account)
     books.work_by_step += [{"a": Work("a", 9, 1)}] * in_flight
-    return bool(keys(policy.no_turn_is_lost(books, Scheduled([Work("b", 0, tokens)], 0, preempted=["victim"]))))
+    return bool(
+        keys(policy.no_turn_is_lost(books, Scheduled([Work("b", 0, tokens)], 0, preempted=["victim"], refused=["b"])))
+    )
 
 
 def test_a_request_is_owed_its_turn_while_there_is_budget():
@@ -132,13 +136,20 @@ def test_a_request_is_not_owed_a_turn_if_its_step_in_flight_may_be_its_last():
 @pytest.mark.parametrize(("retained", "is_futile"), [((), False), ((1,), False), ((1, 2), True)])
 def test_only_a_second_victim_that_frees_nothing_is_futile(retained, is_futile):
     books = books_of(*(add(name, 10) for name in "abc"), b={"held": ((1,),)}, c={"held": ((2,),)})
+    books.holders.update((1, 2))
     step = Scheduled([], 0, preempted=["b", "c"], refused=["a", "a"], retained=retained)
     assert keys(policy.no_thrash(books, step)) == ["no-thrash:futile-preemption"] * is_futile
 
 
 @pytest.mark.parametrize(
     ("mode", "account", "is_allowed"),
-    [("keep", RUNNING, False), ("wait", RUNNING, True), ("wait", {}, False), ("wait", {"detours": {"load"}}, True)],
+    [
+        ("keep", RUNNING, False),
+        ("wait", RUNNING, True),
+        ("wait", {"admissions": 1}, True),
+        ("wait", {}, False),
+        ("wait", {"detours": {"load"}}, True),
+    ],
 )
 def test_what_a_pause_allows(mode, account, is_allowed):
     books = books_of(add("a", 10), a=account)

@@ -1,13 +1,17 @@
 """A situation is counted when it happens, and not on the near miss."""
 
+from dataclasses import replace
+
 import pytest
 from support import REFERENCE, add, scenario
 
-from kvspec.contract.situations import reachable_with
+from kvspec.contract.catalogue import OF_SCHEDULERS
+from kvspec.contract.situations import exercised, in_play, reachable_with
 from kvspec.harness.fake_model import text_of
 from kvspec.spec.config import Group
-from kvspec.spec.scenario import REPLY, Abort, Grammar, Load, Step
-from kvspec.subjects.verdict import examine
+from kvspec.spec.features import FEATURES
+from kvspec.spec.scenario import REPLY, Abort, Grammar, Input, Load, Pause, Reset, Step
+from kvspec.subjects.verdict import examine, judge_run
 
 CACHED = {"prefix_cache": True}
 DRAFTS = {"drafter": "eagle", "drafts": 2}
@@ -62,3 +66,61 @@ def test_a_situation_and_its_near_miss(name):
 def test_a_situation_is_expected_of_a_search_that_has_just_its_features():
     assert "prefix-hit" in reachable_with(frozenset({"prefix-cache"}))
     assert "state-hit" not in reachable_with(frozenset({"prefix-cache"}))
+
+
+ONE = scenario(add("a", 5))
+HYBRID = (Group("full"), Group("mamba"))
+TIGHT = scenario(add("a", 16, 3), add("b", 16, 3), pool_blocks=3, max_model_len=32)
+PAUSED = [scenario(add("a", 5), Pause(), *steps) for steps in ([Step()], [])]
+WATERMARK = [scenario(add("a", 5), watermark_percent=1, pool_blocks=pool) for pool in (100, 99)]
+WINDOW = [scenario(add("a", 3, output), groups=(Group("window", 4),)) for output in (3, 2)]
+PROPERTIES = dict.fromkeys(OF_SCHEDULERS, (ONE, scenario())) | {
+    "completion": (ONE, scenario(add("a", 5, 9), Step(), Abort("a"))),
+    "window-bound": WINDOW,
+    "kv-content": (scenario(add("a", 5, 2)), ONE),
+    "watermark": WATERMARK,
+    "fairness": (TIGHT, after(add("a", 5), add("b", 5))),
+    "no-thrash": (TIGHT, ONE),
+    "pause": PAUSED,
+    "zeroing": (scenario(add("a", 5), groups=HYBRID), ONE),
+}
+IDLE_FEATURES = {
+    "prefix-cache": CASES["prefix-hit"],
+    "window": WINDOW,
+    "chunked-local": [scenario(add("a", 3, output), groups=(Group("chunked-local", 4),)) for output in (3, 2)],
+    "mamba": [scenario(add("a", 1, output), groups=HYBRID) for output in (2, 1)],
+    "priority": CASES["priority-jump"],
+    "abort": [scenario(add("a", 5), Abort(name)) for name in "ab"],
+    "async": [scenario(*events, async_steps=True) for events in ([add("a", 5, 3)], [])],
+    "spec-decode": [scenario(add("a", 5, output), **DRAFTS) for output in (5, 1)],
+    "watermark": WATERMARK,
+    "connector": [scenario(add("a", 20, loads=(Load(tokens),)), connector="both") for tokens in (16, 15)],
+    "pause": PAUSED,
+    "reset": [scenario(add("a", 5, 3), Step(steps), Reset(), **CACHED) for steps in (9, 1)],
+    "encoder": [scenario(add("a", 9, media=(item,)), encoder="prompt", media_size=9) for item in "ab"],
+    "encoder-decoder": [
+        scenario(*events, encoder="cross", media_size=9, chunked_prefill=False) for events in ([add("a", 2)], [])
+    ],
+    "lora": [scenario(add("a", 5, adapter=name), max_adapters=2) for name in ("x", "")],
+    "streaming": [scenario(add("a", 5, streaming=True), Input(name, (("b", 2),))) for name in "ab"],
+    "pooling": [scenario(add("a", 5), *events, pooling=True) for events in ([], [Abort("a")])],
+    "grammar": [scenario(add("a", 5, grammar=Grammar(1, fails))) for fails in (False, True)],
+    "pipeline": [scenario(*events, token_budget=8, pipeline_stages=2) for events in ([add("a", 20)], [])],
+}
+
+
+@pytest.mark.parametrize("name", OF_SCHEDULERS)
+def test_a_property_is_exercised_only_by_a_run_that_could_have_broken_it(name):
+    assert [exercised(name, examine(REFERENCE, each).situations) for each in PROPERTIES[name]] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["fairness", "no-thrash"])
+def test_no_run_exercises_a_policy_that_is_not_declared(name):
+    run = REFERENCE.run(TIGHT)
+    run.layout = replace(run.layout, policy=None)
+    assert not exercised(name, judge_run(TIGHT, run).situations)
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_a_feature_that_is_on_but_does_nothing_is_not_in_play(feature):
+    assert [in_play(feature, examine(REFERENCE, each).situations) for each in IDLE_FEATURES[feature]] == [True, False]
