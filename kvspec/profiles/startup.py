@@ -44,7 +44,7 @@ def states_split_prompts(config: Config, layout: Layout) -> Layout:
 
     Async scheduling adds a step in flight to those of a pipeline.
     """
-    watermark = int(config.watermark_percent / 100 * layout.pool_blocks)
+    watermark = int(config.watermark_percent / 100 * int(layout.pool_blocks))
     layout = replace(layout, steps_in_flight=config.pipeline_stages + config.async_steps, watermark=watermark)
     layout = _no_threshold_across(layout)
     if not layout.caches_states:

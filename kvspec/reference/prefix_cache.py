@@ -6,7 +6,7 @@ from kvspec.reference.caching import Chats, StatesLeft
 from kvspec.reference.pool import NULL_BLOCK, Pool
 from kvspec.reference.request import Chunk, Request, Reuse, Tables
 from kvspec.reference.rules import Rules
-from kvspec.spec.arithmetic import BlockId, Column, Position, round_down
+from kvspec.spec.arithmetic import BlockId, Column, Position, round_down, tokens_in
 from kvspec.spec.layout import Layout
 
 
@@ -95,7 +95,7 @@ class PrefixCache:
     def _last_edge(self, request: Request, indices: list[int], limit: Position) -> Position:
         """The last edge up to `limit` that some like groups can all start from."""
         block, group = self.layout.block_size, self.layout.groups[indices[0]]
-        spare = self.rules.spare_hits(self.layout, group) * block
+        spare = tokens_in(self.rules.spare_hits(self.layout, group), block)
         end, edge = limit - spare, limit
         while end > 0 and edge > round_down(group.first_read(end), block):
             if all(self._key(request, index, edge) in self.pool.cached for index in indices):

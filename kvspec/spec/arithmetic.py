@@ -2,9 +2,17 @@
 
 from typing import TypeAlias
 
-Tokens: TypeAlias = int
-Position: TypeAlias = int
-Blocks: TypeAlias = int
+# To mypy, its two native integers each mix with `int`, but not with each other. Units need just that: `tokens + 1`
+# is still Tokens, and Blocks in their place is an error, which names i64 and i32. At run time both are `int`.
+MYPY = False
+if MYPY:
+    from mypy_extensions import i32, i64
+else:
+    i32 = i64 = int
+
+Tokens: TypeAlias = i64
+Blocks: TypeAlias = i32
+Position: TypeAlias = Tokens
 BlockId: TypeAlias = int
 Column: TypeAlias = int
 """An index into a request's block table."""
@@ -12,12 +20,24 @@ Column: TypeAlias = int
 
 def blocks_for(tokens: Tokens, block: Tokens) -> Blocks:
     """How many blocks the first `tokens` positions occupy."""
-    return (tokens + block - 1) // block
+    blocks: int = (tokens + block - 1) // block
+    return blocks
+
+
+def tokens_in(blocks: Blocks, block: Tokens) -> Tokens:
+    """How many positions that many blocks hold."""
+    count: int = blocks
+    return count * block
 
 
 def round_down(position: Position, unit: Tokens) -> Position:
     """The last multiple of `unit` at or before `position`."""
     return position // unit * unit
+
+
+def round_up(position: Position, unit: Tokens) -> Position:
+    """The first multiple of `unit` at or after `position`."""
+    return tokens_in(blocks_for(position, unit), unit)
 
 
 def window_start(position: Position, window: Tokens) -> Position:
@@ -47,7 +67,7 @@ def chunk_bound(chunk: Tokens, offset: Tokens, ahead: Tokens, block: Tokens) -> 
     return blocks_for(offset + chunk - 1 + ahead, block)
 
 
-def state_bound(steps: int, drafts: Tokens, block: Tokens) -> Blocks:
+def state_bound(steps: int, drafts: int, block: Tokens) -> Blocks:
     """The most Mamba states that one request holds with `steps` steps unsettled.
 
     It keeps the last settled state, one for each block edge that those steps cross, and one per draft.

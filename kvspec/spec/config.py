@@ -69,7 +69,7 @@ class Config:
     """The next step is planned while the last one still runs."""
     drafter: Drafter = "none"
     """What guesses further tokens for the model to check."""
-    drafts: Tokens = 0
+    drafts: int = 0
     """How many tokens it guesses in a step."""
     watermark_percent: int = 0
     """The share of the pool that an admission must leave free."""

@@ -43,7 +43,7 @@ class GroupLayout:
             return max(0, position - 1)
         return 0
 
-    def bound(self, *, steps: int, chunk: Tokens, drafts: Tokens, lookahead: Tokens, length: Tokens) -> Blocks:
+    def bound(self, *, steps: int, chunk: Tokens, drafts: int, lookahead: Tokens, length: Tokens) -> Blocks:
         """The most blocks that one request holds, with `steps` unsettled steps of at most `chunk` tokens."""
         whole = blocks_for(length, self.block_size)
         ahead = steps * chunk + lookahead
@@ -90,7 +90,7 @@ class Layout:
     prefix_cache: bool
     steps_in_flight: int
     drafter: Drafter
-    drafts: Tokens
+    drafts: int
     lookahead: Tokens
     draft_slots: Tokens
     policy: Policy | None

@@ -66,7 +66,7 @@ class Grammar:
     steps: int = 0
     """How many steps it takes to compile."""
     fails: bool = False
-    drafts: Tokens = 64
+    drafts: int = 64
     """How many of each round's drafts it allows."""
 
     def __post_init__(self) -> None:

@@ -69,9 +69,9 @@ class Work:
     start: Position
     """As announced. It may run ahead of the truth by the rejected drafts of steps in flight."""
     count: Tokens
-    drafts: Tokens = 0
+    drafts: int = 0
     """How many of the last tokens are drafts."""
-    accepted: Tokens = 0
+    accepted: int = 0
     admitted: bool = False
     """The request is new or resumed, so its block tables start afresh."""
     new_blocks: BlocksByGroup = ()

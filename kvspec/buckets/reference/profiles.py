@@ -7,8 +7,8 @@ from kvspec.buckets.reference import gaudi_ranges, rules
 from kvspec.buckets.reference.rules import SOUND_BUCKETS, BucketRules, Values
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.lookup import look_up
-from kvspec.buckets.spec.shapes import Phase, Shape
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.buckets.spec.shapes import Blocks, Phase, Shape, Tokens
+from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.errors import KvspecError, Unsupported
 
 

@@ -9,7 +9,7 @@ from kvspec.buckets.reference.rules import ceilings
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.ranges import DIMENSIONS, Dimension, Range
 from kvspec.buckets.spec.shapes import Phase
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import blocks_for, round_up
 
 Variables = dict[str, int]
 
@@ -58,7 +58,7 @@ def _of(config: BucketConfig, dimension: Dimension) -> Iterator[_Spacing]:
 
 def _even(dimension: Dimension, top: int, unit: int) -> Iterator[Range]:
     for count in STEP_COUNTS:
-        step = min(top, blocks_for(blocks_for(top, count), unit) * unit)
+        step = min(top, round_up(int(blocks_for(top, count)), unit))
         # The plugin's linear ranges stop at the last whole step, and only decode blocks may end past their top.
         while dimension != "DECODE_BLOCK" and top % step:
             step = min(top, step + unit)
@@ -66,7 +66,7 @@ def _even(dimension: Dimension, top: int, unit: int) -> Iterator[Range]:
             # In a long model the plugin lowers the last context, so that must be one which is not needed.
             yield Range(0, step, top + step)
         else:
-            yield from (Range(least, step, blocks_for(top, step) * step) for least in (unit, step))
+            yield from (Range(least, step, round_up(top, step)) for least in (unit, step))
 
 
 def _growing(dimension: Dimension, top: int, unit: int) -> Iterator[Range]:

@@ -8,11 +8,11 @@ from kvspec.buckets.spec import reach
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.reach import Limits
 from kvspec.buckets.spec.runner import batches
-from kvspec.buckets.spec.shapes import Phase, Shape
+from kvspec.buckets.spec.shapes import Blocks, Phase, Shape, Tokens
 from kvspec.harness.player import run_scenario
 from kvspec.profiles import profile
 from kvspec.reference.engine import Reference
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Event, Scenario, Step
 from kvspec.spec.trace import Run

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from kvspec.buckets.spec.listing import parse_listing
 from kvspec.buckets.spec.ranges import Dimension, Range
-from kvspec.buckets.spec.shapes import Sequences
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.buckets.spec.shapes import Blocks, Sequences, Tokens
+from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.errors import require_range
 

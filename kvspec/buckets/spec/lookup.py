@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kvspec.buckets.spec import reach
 from kvspec.buckets.spec.reach import Limits
-from kvspec.buckets.spec.shapes import Phase, Sequences, Shape
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.buckets.spec.shapes import Blocks, Phase, Sequences, Shape, Tokens
+from kvspec.spec.arithmetic import blocks_for
 
 Columns = dict[tuple[Sequences, Tokens], list[Blocks]]
 

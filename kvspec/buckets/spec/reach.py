@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from kvspec.buckets.spec.config import BucketConfig
-from kvspec.buckets.spec.shapes import Phase, References, Sequences, Shape
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.buckets.spec.shapes import Blocks, Phase, References, Sequences, Shape, Tokens
+from kvspec.spec.arithmetic import blocks_for, round_up
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def outer_limits(config: BucketConfig) -> Limits:
 
 
 def _room_beside_a_request(limits: Limits) -> Tokens:
-    each = blocks_for(limits.longest, limits.block)
+    each: Blocks = blocks_for(limits.longest, limits.block)
     whole, rest = divmod(limits.pool - each, each)
     return min((limits.seats - 1) * limits.longest, whole * limits.longest + rest * limits.block)
 
@@ -59,9 +59,9 @@ def least_computed(limits: Limits, context: Blocks) -> Tokens:
         return 0
     earliest = (context - 1) * limits.block + 1
     # Alone, a prompt is cut at multiples of the budget. Company moves the cuts forward.
-    cut = max(earliest, blocks_for(earliest, limits.budget) * limits.budget - limits.crowding)
+    cut = max(earliest, round_up(earliest, limits.budget) - limits.crowding)
     start = min(cut, context * limits.block) if limits.prefix_cache else cut
-    return start if limits.chunk_unit == 1 else blocks_for(start, limits.chunk_unit) * limits.chunk_unit
+    return start if limits.chunk_unit == 1 else round_up(start, limits.chunk_unit)
 
 
 def longest_query(limits: Limits, context: Blocks) -> Tokens:

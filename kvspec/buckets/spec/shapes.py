@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from kvspec.spec.arithmetic import Blocks, Tokens
-
+# Ranges and padding treat the three dimensions alike, so mypy does not tell these apart as it does a scheduler's.
 Sequences: TypeAlias = int
+Tokens: TypeAlias = int
+Blocks: TypeAlias = int
 References: TypeAlias = int
 """Entries of block tables. A shared block is one of the pool's blocks, and one reference for each request."""
 

@@ -4,7 +4,7 @@ vllm-gaudi ends a chunk inside a block, and its runner saves a Mamba state at ea
 passes. The contract's runner, like vLLM's, saves one only where a chunk ends, so a hit there would look wrong.
 """
 
-from kvspec.spec.arithmetic import Position, blocks_for
+from kvspec.spec.arithmetic import Position, round_up
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Scheduled, Trace
@@ -23,6 +23,6 @@ class PassedEdges:
             if work.admitted and work.start in self.passed:
                 raise Unsupported("a hit on a Mamba state that only vllm-gaudi's own runner saves, within a chunk")
             # The blocks past the first are not allocated, so nothing can hit them.
-            edge = blocks_for(work.start, self.block) * self.block
+            edge = round_up(work.start, self.block)
             if work.start < edge < work.start + work.count:
                 self.passed.add(edge)

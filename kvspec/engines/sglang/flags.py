@@ -6,7 +6,7 @@ from tempfile import mkdtemp
 
 from kvspec.harness.fake_model import VOCABULARY
 from kvspec.harness.recorder import require_only
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import round_up, tokens_in
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 
@@ -77,11 +77,11 @@ def flags_of(config: Config) -> dict[str, str]:
         raise Unsupported("cached Mamba states with overlap or pages need the strategy extra_buffer, and that a GPU")
     # SGLang refuses a chunk that is not whole pages, and lets a whole prompt pass any budget.
     tokens = config.token_budget if config.chunked_prefill else max(config.token_budget, config.max_model_len)
-    budget = str(blocks_for(tokens, page) * page)
+    budget = str(round_up(tokens, page))
     flags = _ON_A_CPU | {
         # GPT-OSS refuses torch_native by name, and intel_amx falls back to it.
         "--attention-backend": "intel_amx" if "window" in kinds else "torch_native",
-        "--max-total-tokens": str(config.pool_blocks * page),
+        "--max-total-tokens": str(tokens_in(config.pool_blocks, page)),
         **{FLAG_NAMES[knob]: str(getattr(config, knob)) for knob in ("block_size", "max_model_len", "max_running")},
         "--chunked-prefill-size": budget if config.chunked_prefill else "-1",
     }

@@ -70,7 +70,7 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         **{FLAG_NAMES[knob]: getattr(config, knob) for knob in knobs},
         # It makes this many for each group, in one pool.
-        "num_blocks": blocks_for(config.pool_blocks, len(config.groups)),
+        "num_blocks": blocks_for(int(config.pool_blocks), len(config.groups)),
         **{name: _value(text) for name, text in config.engine_args.items()},
     }
 

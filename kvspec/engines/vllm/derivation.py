@@ -126,7 +126,7 @@ class _Sizing:
 
     def __init__(self, config: Config, layers: dict[str, Layer], stand_in: Callable[[Config], Any]) -> None:
         self.config, self.layers, self.stand_in = config, layers, stand_in
-        page = config.block_size * next(iter(layers.values())).token_bytes
+        page = int(config.block_size) * next(iter(layers.values())).token_bytes
         columns = blocks_for(max(config.max_model_len, _AMPLE_TOKENS), config.block_size) + config.drafts + 8
         self.ample_bytes = 2 * len(layers) * columns * page
         core = self._core(self.ample_bytes)

@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from kvspec.engines.names import EngineName
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, LAYERS_PER_GROUP, model_folder, tokenizer_folder
+from kvspec.spec.arithmetic import tokens_in
 from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import Unsupported
 
@@ -95,7 +96,7 @@ def _transfer(config: Config, engine: EngineName, offered: Container[str]) -> di
         raise Unsupported("a real connector is driven only with loads that succeed, on a decoder that samples")
     if name == "OffloadingConnector":
         # As large as the pool, so that the store has to evict too.
-        size = config.pool * config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
+        size = tokens_in(config.pool, config.block_size) * BYTES_PER_TOKEN * LAYERS_PER_GROUP
         settings["kv_connector_extra_config"] = {"cpu_bytes_to_use": size, "num_cpu_blocks": config.pool}
     settings |= json.loads(engine.plugin.engine_args.get(_TRANSFER, "{}"))
     # Before there was a choice, vLLM recomputed.
