@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import get_args
 
-from kvspec.spec.config import GroupKind
+from kvspec.spec.layout import GroupKind
 
 _KINDS = (*get_args(GroupKind), "cross", "unknown")
 

@@ -5,8 +5,9 @@ from random import Random
 
 from kvspec.generate.chance import chance, near
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
-from kvspec.spec.config import Config, Drafter, Group, LoadFailure, Role
+from kvspec.spec.config import Config, Group
 from kvspec.spec.features import Features
+from kvspec.spec.layout import Drafter, LoadFailure, Role
 from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, SEPARATE_POOLS, Sizes, allowed, habit
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")

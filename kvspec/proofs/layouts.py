@@ -6,8 +6,8 @@ from typing import Any
 from kvspec.reference.startup import layout_of
 from kvspec.solver.symbolic import assume, compare_multiples
 from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.config import Config, Drafter, Group, GroupKind
-from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.config import Config, Group
+from kvspec.spec.layout import Drafter, GroupKind, GroupLayout, Layout
 
 FULL, WINDOW, CHUNKED, MAMBA = range(4)
 KINDS: tuple[GroupKind, ...] = ("full", "window", "chunked-local", "mamba")

@@ -8,8 +8,7 @@ from kvspec.proofs.liveness import fits, gets_a_token, limits, lookahead_fits, p
 from kvspec.reference.rules import Rules
 from kvspec.solver.prover import Claim, Values
 from kvspec.solver.symbolic import assume
-from kvspec.spec.config import Drafter
-from kvspec.spec.layout import Layout
+from kvspec.spec.layout import Drafter, Layout
 from kvspec.spec.scenario import Add, Scenario, Step
 
 DRAFTERS: tuple[Drafter, ...] = ("none", "ngram", "eagle", "draft-model")

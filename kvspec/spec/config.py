@@ -5,11 +5,8 @@ from typing import Literal
 
 from kvspec.spec.arithmetic import Blocks, Tokens
 from kvspec.spec.errors import require_range
+from kvspec.spec.layout import HAS_SPAN, Drafter, GroupKind, LoadFailure, Role
 
-GroupKind = Literal["full", "window", "chunked-local", "mamba"]
-Drafter = Literal["none", "ngram", "eagle", "draft-model"]
-Role = Literal["none", "consumer", "producer", "both"]
-LoadFailure = Literal["never", "recompute", "fail"]
 Encoder = Literal["none", "prompt", "cross"]
 
 LOADERS: tuple[Role, ...] = ("consumer", "both")
@@ -28,7 +25,7 @@ class Group:
     span: Tokens = 0
 
     def __post_init__(self) -> None:
-        if self.kind in ("window", "chunked-local"):
+        if self.kind in HAS_SPAN:
             require_range(f"the span of a {self.kind} group", self.span, 1, MAX_LENGTH)
         elif self.span:
             raise ValueError(f"a {self.kind} group has no span")

@@ -1,28 +1,47 @@
 """The features that a scenario can use. Paged blocks, a finite pool and preemption are always there."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.layout import GroupKind
 from kvspec.spec.scenario import Abort, Pause, Reset, Scenario
 
 Features = frozenset[str]
 
-FEATURES = (
-    *("prefix-cache", "window", "chunked-local", "mamba", "priority", "abort", "async", "spec-decode", "watermark"),
-    *(
-        "connector",
-        "pause",
-        "reset",
-        "encoder",
-        "encoder-decoder",
-        "lora",
-        "streaming",
-        "pooling",
-        "grammar",
-        "pipeline",
-    ),
-)
+_KINDS = [kind for kind in get_args(GroupKind) if kind != "full"]
+
+
+def _uses(scenario: Scenario) -> dict[str, bool]:
+    config, events = scenario.config, set(map(type, scenario.events))
+    kinds = {group.kind for group in config.groups}
+    return {
+        "prefix-cache": config.prefix_cache,
+        **{kind: kind in kinds for kind in _KINDS},
+        "priority": config.priority,
+        "abort": Abort in events,
+        "async": config.async_steps,
+        "spec-decode": config.drafts > 0,
+        "watermark": config.watermark_percent > 0,
+        "connector": config.connector != "none",
+        "pause": Pause in events,
+        "reset": Reset in events,
+        "encoder": config.encoder == "prompt",
+        "encoder-decoder": config.encoder == "cross",
+        "lora": config.max_adapters > 0,
+        "streaming": any(add.streaming for add in scenario.requests),
+        "pooling": config.pooling,
+        "grammar": any(add.grammar for add in scenario.requests),
+        "pipeline": config.pipeline_stages > 1,
+    }
+
+
+FEATURES = tuple(_uses(Scenario(Config(), ())))
+
+
+def features_of(scenario: Scenario) -> Features:
+    return frozenset(name for name, is_used in _uses(scenario).items() if is_used)
 
 
 def parse_features(names: Iterable[str], offered: tuple[str, ...] = FEATURES) -> Features:
@@ -30,30 +49,6 @@ def parse_features(names: Iterable[str], offered: tuple[str, ...] = FEATURES) ->
     if unknown := features.difference(offered):
         raise KvspecError(f"unknown feature {min(unknown)!r}; the features are {', '.join(offered)}")
     return features
-
-
-def features_of(scenario: Scenario) -> Features:
-    config, events = scenario.config, set(map(type, scenario.events))
-    switches = {
-        "prefix-cache": config.prefix_cache,
-        "priority": config.priority,
-        "async": config.async_steps,
-        "spec-decode": config.drafts > 0,
-        "watermark": config.watermark_percent > 0,
-        "connector": config.connector != "none",
-        "encoder": config.encoder == "prompt",
-        "encoder-decoder": config.encoder == "cross",
-        "lora": config.max_adapters > 0,
-        "pooling": config.pooling,
-        "pipeline": config.pipeline_stages > 1,
-        "abort": Abort in events,
-        "pause": Pause in events,
-        "reset": Reset in events,
-        "streaming": any(add.streaming for add in scenario.requests),
-        "grammar": any(add.grammar for add in scenario.requests),
-    }
-    kinds = {group.kind for group in config.groups if group.kind != "full"}
-    return frozenset(name for name, on in switches.items() if on) | kinds
 
 
 def options_of(config: Config) -> frozenset[str]:

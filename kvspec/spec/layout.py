@@ -16,8 +16,14 @@ from kvspec.spec.arithmetic import (
     window_bound,
     window_start,
 )
-from kvspec.spec.config import Drafter, GroupKind, LoadFailure, Role
 
+GroupKind = Literal["full", "window", "chunked-local", "mamba"]
+"""The kinds of cache that a config can ask for. `GroupLayout` has the rules of each."""
+HAS_SPAN = ("window", "chunked-local")
+
+Drafter = Literal["none", "ngram", "eagle", "draft-model"]
+Role = Literal["none", "consumer", "producer", "both"]
+LoadFailure = Literal["never", "recompute", "fail"]
 Policy = Literal["fcfs", "priority"]
 
 
@@ -141,7 +147,7 @@ class Layout:
     @property
     def longest_prompt(self) -> Tokens:
         """A model that samples needs room for one token."""
-        return self.max_model_len - (not self.pooling)
+        return self.max_model_len if self.pooling else self.max_model_len - 1
 
     def quote(self, knob: str) -> str:
         """A limit with its value, as the engine's users know it."""

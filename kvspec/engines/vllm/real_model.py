@@ -4,8 +4,9 @@ from typing import Any
 
 from kvspec.engines.vllm.models import Layer
 from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.config import Drafter, Group
+from kvspec.spec.config import Group
 from kvspec.spec.errors import Unsupported
+from kvspec.spec.layout import Drafter
 
 _STATE_LAYERS = ("mamba", "linear_attention", "conv", "hybrid")
 _MEDIA_SIZE_KEYS = ("mm_tokens_per_image", "vision_soft_tokens_per_image", "image_seq_length")
