@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 
 from kvspec.proofs.catalogue import THEOREMS
-from kvspec.reference import rules, sizing
+from kvspec.reference import limits
 from kvspec.solver.edits import rewritten, source_of
 from kvspec.solver.prover import prove
 from kvspec.solver.theorem import Theorem
@@ -22,14 +22,13 @@ SWAPS = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt, ast
 
 EQUIVALENT = {
     "threshold: return -1 if": "any threshold of 0 or less is off",
-    "lookahead(layout, group, True)": "the sound reference looks ahead whether or not the step admits",
 }
 """Part of a mutant's changed line, and why it changes nothing."""
 
 
 def candidates() -> dict[CodeType, FunctionType]:
-    modules = (arithmetic, chunks, layout, sizing, rules)
-    owners = (*modules, layout.GroupLayout, layout.Layout, rules.Rules)
+    modules = (arithmetic, chunks, layout, limits)
+    owners = (*modules, layout.GroupLayout, layout.Layout, limits.Limits)
     values = (getattr(value, "fget", value) for owner in owners for value in vars(owner).values())
     functions = (value for value in values if isinstance(value, FunctionType) and not value.__name__.startswith("__"))
     files = {module.__file__ for module in modules}

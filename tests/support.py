@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kvspec.buckets.search.campaign import search_buckets
 from kvspec.buckets.spec.config import BUCKET_FEATURES
+from kvspec.profiles.variants import variant
 from kvspec.reference.engine import Reference
 from kvspec.search.campaign import search
 from kvspec.search.plan import Plan
@@ -43,8 +44,13 @@ def searched_buckets(subject, scenarios, until=lambda summary: False):
     return summary
 
 
-def in_process(rules):
-    return Target(InProcess(Reference(rules)), "a twin")
+def in_process(engine):
+    return Target(InProcess(engine), "a twin")
+
+
+def overriding(part, **methods):
+    """The reference with some methods of one part replaced."""
+    return variant(type("Changed", (part,), methods))
 
 
 def kvspec(*arguments, cwd, **environment):

@@ -14,8 +14,7 @@ settings.load_profile("few")
 BROKEN = """
 from kvspec.subjects import backends
 from kvspec.profiles.twins import TWINS
-sound = backends.Reference
-backends.Reference = lambda rules: sound(TWINS["kv-lifetime"])
+backends.profile = lambda name: TWINS["kv-lifetime"]
 """
 
 

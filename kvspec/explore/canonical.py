@@ -4,7 +4,11 @@ from collections.abc import Iterable
 
 from kvspec.contract.access import blocks_in
 from kvspec.contract.judge import Judge
-from kvspec.reference.engine import ReferenceInstance
+from kvspec.profiles.bookkeeping import VllmPool, VllmScheduler
+from kvspec.profiles.caching import EvictsStateOfTwoTurnsBack
+from kvspec.profiles.outputs import RestsInAPipeline
+from kvspec.profiles.transfer import NoLoadAfterAFailure, PreemptsAfterAFailedLoad
+from kvspec.reference.engine import EngineCore
 from kvspec.reference.pool import NULL_BLOCK
 from kvspec.reference.request import Request
 from kvspec.spec.arithmetic import BlockId
@@ -12,25 +16,25 @@ from kvspec.spec.trace import Loading
 
 
 class Canonical:
-    def __init__(self, engine: ReferenceInstance, judge: Judge) -> None:
+    def __init__(self, engine: EngineCore, judge: Judge) -> None:
         self.engine, self.scheduler, self.judge, self.books = engine, engine.scheduler, judge, judge.books
         self.live = [engine.requests[name] for name in self.books.pending]
-        self.lingering = [request for request, _ in self.scheduler.lingering.values()]
-        self.number = {request.name: index for index, request in enumerate(self.live + self.lingering)}
-        pool = self.scheduler.pool
-        used = [block for request in self.live + self.lingering for table in request.tables for block in table]
+        self.transferring = list(self.scheduler.transferring.values())
+        self.number = {request.name: index for index, request in enumerate(self.live + self.transferring)}
+        pool = self.scheduler.kv.pool
+        used = [block for request in self.live + self.transferring for table in request.tables for block in table]
         blocks = dict.fromkeys([NULL_BLOCK, *used, *sorted(pool.references), *pool.free_blocks()])
         self.rename = {block: index for index, block in enumerate(blocks)}
 
     def state(self, arrived: int, clock: int) -> object:
         scheduler, books = self.scheduler, self.books
-        instants = sorted({request.rank.arrival for request in self.live} | {clock})
+        instants = sorted({request.arrival for request in self.live} | {clock})
         return (
             arrived,
             len(instants) if scheduler.config.priority else 0,
             [self._request(request, instants) for request in self.live],
             [self.number[request.name] for request in scheduler.running],
-            [(self.number[request.name], request in scheduler.queue.aside) for request in self._queue()],
+            [(self.number[request.name], request in scheduler.waiting.parked) for request in self._queue()],
             [
                 [(self.number.get(work.request), work.drafts, work.accepted) for work in step.work]
                 for step in books.in_flight
@@ -42,22 +46,42 @@ class Canonical:
                 each.ended and each.worker_remembers and each.name not in scheduler.ended
                 for each in books.accounts.values()
             ),
-            (books.empty_steps, self.engine.is_resting),
+            books.empty_steps,
+            self._of_profiles(),
         )
+
+    def _of_profiles(self) -> list[object]:
+        """What bookkeeping and departures remember from one step to the next."""
+        scheduler, kv, names = self.scheduler, self.scheduler.kv, [request.name for request in self.live]
+        state: list[object] = []
+        if isinstance(scheduler, VllmScheduler):
+            state += [(name in scheduler.decoding, scheduler.sitting_out.get(name)) for name in names]
+            state += [scheduler.cache.reuse_of(request) for request in self.live if request.tables]
+        if isinstance(scheduler, RestsInAPipeline):
+            state.append(scheduler.is_resting)
+        if isinstance(scheduler, NoLoadAfterAFailure):
+            state += [name in scheduler.spoiled for name in names]
+        if isinstance(scheduler, PreemptsAfterAFailedLoad):
+            state += [name in scheduler.unannounced for name in names]
+        if isinstance(kv, EvictsStateOfTwoTurnsBack):
+            state.append(kv.chats)
+        if isinstance(kv.pool, VllmPool):
+            state.append(len(kv.pool.spare))
+        return state
 
     def _queue(self) -> list[Request]:
         """Under priorities, the places in the lanes make no difference."""
         return (
-            sorted(self.scheduler.queue, key=self.live.index)
+            sorted(self.scheduler.waiting, key=self.live.index)
             if self.scheduler.config.priority
-            else [*self.scheduler.queue]
+            else [*self.scheduler.waiting]
         )
 
     def _blocks(self, tables: Iterable[Iterable[BlockId]]) -> object:
         return [[self.rename[block] for block in table] for table in tables]
 
     def _pool(self) -> object:
-        pool, memory = self.scheduler.pool, self.judge.memory
+        pool, memory = self.scheduler.kv.pool, self.judge.memory
         return (
             [
                 (
@@ -68,32 +92,30 @@ class Canonical:
                 )
                 for block in self.rename
             ],
-            self._blocks((pool.spare, pool.warm)),
+            self._blocks([pool.free_blocks()]),
             sorted([self.rename[block] for block in copies] for copies in pool.cached.values() if len(copies) > 1),
-            self.scheduler.cache.turns,
         )
 
     def _request(self, request: Request, instants: list[int]) -> object:
         name, account = request.name, self.books.accounts[request.name]
         common = (
             [value for field, value in vars(request.asked).items() if field not in ("request", "tied")],
-            instants.index(request.rank.arrival) if self.scheduler.config.priority else 0,
+            instants.index(request.arrival) if self.scheduler.config.priority else 0,
             (
                 len(request.text),
                 account.known,
                 account.delivered,
                 account.admissions > 0,
                 account.running,
-                request.rest,
             ),
-            [[chunk.samples for chunk in chunks] for chunks in (request.outdated, request.discarded)],
+            [[chunk.samples for chunk in chunks] for chunks in (request.stale, request.discarded)],
         )
         if not request.tables:
             return common
         holdings = (
             self._blocks((*request.tables, *account.tables, *account.held)),
             request.settled,
-            vars(request.reuse),
+            request.published,
         )
         if not request.is_running:
             return common, holdings
@@ -102,7 +124,7 @@ class Canonical:
             common,
             holdings,
             [(chunk.count, chunk.drafts, chunk.samples) for chunk in request.in_flight],
-            (request.drafts, account.computed, account.may_rewind, request.is_decoding),
+            (request.drafts, account.computed, account.may_rewind),
             (sequence.computed, len(sequence.text), sequence.guesses, sequence.rounds % len(sequence.script)),
             [self.judge.memory.state_columns.get((name, index)) for index in range(len(request.tables))],
         )
@@ -111,8 +133,8 @@ class Canonical:
         scheduler, books, monitor = self.scheduler, self.books, self.judge.transfers
         loaders = sorted((each for each in books.pending.values() if each.detours), key=lambda each: each.load_number)
         return (
-            list(map(self._transfer, self.live + self.lingering)),
-            [self._blocks(request.tables) for request in self.lingering],
+            list(map(self._transfer, self.live + self.transferring)),
+            [self._blocks(request.tables) for request in self.transferring],
             [self.number[account.name] for account in loaders],
             [
                 (
@@ -122,7 +144,7 @@ class Canonical:
                 )
                 for step in books.in_flight
             ],
-            self._blocks(blocks for _, blocks in scheduler.in_flight),
+            self._blocks(batch.deferred for batch in scheduler.in_flight),
             [
                 sorted(self.rename[block] for block in blocks_in(touched))
                 for touched in monitor.touched[::-1][: len(books.in_flight)]

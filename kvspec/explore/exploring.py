@@ -14,7 +14,7 @@ from kvspec.explore.graph import Edge, Graph
 from kvspec.explore.model import Model
 from kvspec.explore.walk import Exploration, Limits, explore
 from kvspec.profiles import RULE_SETS, no_profile
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
 from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.scenario import Event, Scenario, Step

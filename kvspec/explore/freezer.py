@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import Any
 
 from kvspec.explore.world import World
-from kvspec.reference.rules import Rules
+from kvspec.profiles.variants import Composed
 from kvspec.spec.config import Config
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Add
@@ -25,7 +25,7 @@ def _by_identity(value: object) -> tuple[Any, ...]:
 
 
 class _Pickler(pickle.Pickler):
-    dispatch_table = dict.fromkeys((Add, Config, Layout, Rules), _by_identity)
+    dispatch_table = dict.fromkeys((Add, Config, Composed, Layout), _by_identity)
 
 
 def pickled(world: World) -> bytes:

@@ -12,7 +12,7 @@ from kvspec.explore.freezer import Freezer
 from kvspec.explore.graph import BROKEN, Edge, Graph, State
 from kvspec.explore.model import Model
 from kvspec.explore.world import World
-from kvspec.reference.rules import Rules
+from kvspec.reference.engine import Reference
 from kvspec.spec.finding import key_of
 from kvspec.spec.scenario import Event
 
@@ -37,7 +37,7 @@ class Exploration:
 
 def explore(
     model: Model,
-    rules: Rules,
+    rules: Reference,
     limits: Limits,
     stopped: Callable[[], bool] = lambda: False,
     on_progress: Callable[[Exploration], None] = lambda exploration: None,

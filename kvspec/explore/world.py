@@ -3,9 +3,8 @@
 from kvspec.contract.judge import Judge
 from kvspec.explore.canonical import Canonical
 from kvspec.harness.player import Player
-from kvspec.reference.engine import Reference, ReferenceInstance
+from kvspec.reference.engine import Reference
 from kvspec.reference.pool import NULL_BLOCK
-from kvspec.reference.rules import Rules
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Violation
 from kvspec.spec.scenario import Abort, Add, Event, Step
@@ -13,9 +12,9 @@ from kvspec.spec.trace import Drained, Idle, Settled, Trace
 
 
 class World:
-    def __init__(self, rules: Rules, config: Config) -> None:
+    def __init__(self, reference: Reference, config: Config) -> None:
         self.trace: Trace = []
-        self.engine: ReferenceInstance = Reference(rules).start(config, self.trace)
+        self.engine = reference.start(config, self.trace)
         self.player = Player(self.engine, self.trace)
         self.judge = Judge(self.engine.layout)
 
@@ -40,7 +39,7 @@ class World:
 
     def _forget_what_no_one_may_use(self) -> None:
         """Stale content and stale table entries could only excuse a bad read, so dropping them hides nothing."""
-        pool, memory = self.engine.scheduler.pool, self.judge.memory
+        pool, memory = self.engine.scheduler.kv.pool, self.judge.memory
         for block in pool.free_blocks():
             if block not in pool.keys:
                 memory.shadow.wipe(block)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kvspec.lint.assessment import Capacity, effect_of
 from kvspec.lint.trial import Trial
-from kvspec.profiles.startup import all_groups_and_null_block
+from kvspec.profiles.startup import AllGroupsAndNullBlock
 from kvspec.proofs.deployment import enough_blocks, most_held
 from kvspec.spec.arithmetic import Blocks, blocks_for
 from kvspec.spec.config import MAX_BLOCKS
@@ -15,7 +15,7 @@ from kvspec.spec.scenario import Scenario
 def sufficient_pools(layout: Layout) -> list[Blocks]:
     """By the contract; as the strictest release demands at start-up; and for one that reserves whole prompts."""
     bound = enough_blocks(layout)
-    accepted = max(bound, all_groups_and_null_block(layout))
+    accepted = max(bound, AllGroupsAndNullBlock(layout).least_pool())
     local = (group for group in layout.groups if group.kind in ("window", "chunked-local"))
     whole = accepted + sum(
         blocks_for(layout.max_model_len, each.block_size) - most_held(layout, each) for each in local

@@ -7,7 +7,7 @@ from functools import partial
 from kvspec.engines.inquiries import Derive, Room, Settings, flag_of
 from kvspec.lint.capacity import sufficient_pools
 from kvspec.proofs.deployment import is_safe
-from kvspec.reference.rules import Rules
+from kvspec.reference.engine import Reference
 from kvspec.solver.nearest import nearest
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH, Config
 from kvspec.spec.layout import Layout
@@ -55,7 +55,7 @@ def _as_typed(name: str, value: object) -> str:
     return flag_of(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag_of(name)} {value}"
 
 
-def nearest_values(question: Derive, layout: Layout, block_bytes: int, rules: Rules) -> Iterator[Change]:
+def nearest_values(question: Derive, layout: Layout, block_bytes: int, rules: Reference) -> Iterator[Change]:
     """One knob at a time, and none if these rules see nothing wrong."""
     if is_safe(rules, layout):
         return
@@ -80,7 +80,7 @@ def nearest_values(question: Derive, layout: Layout, block_bytes: int, rules: Ru
         yield Change(text, changed(question, {"speculative_config": drafter}).question, "drafts")
 
 
-def _is_safe_with(rules: Rules, layout: Layout, knob: str, value: int) -> bool:
+def _is_safe_with(rules: Reference, layout: Layout, knob: str, value: int) -> bool:
     ahead = {"lookahead": value} if knob == "drafts" and layout.lookahead else {}
     return is_safe(rules, replace(layout, **{knob: value}, **ahead))  # type: ignore[arg-type]
 

@@ -22,8 +22,7 @@ from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transf
 from kvspec.profiles.twins import TWINS
 from kvspec.proofs.catalogue import THEOREMS
 from kvspec.prove.proving import DEFAULT_SECONDS
-from kvspec.reference.engine import Reference
-from kvspec.reference.rules import SOUND, Rules
+from kvspec.reference.engine import SOUND, Reference
 from kvspec.search.campaign import search
 from kvspec.search.plan import Plan
 from kvspec.search.summary import Summary
@@ -36,7 +35,7 @@ from kvspec.subjects.backends import InProcess, Target
 MOST_SCENARIOS = 3000
 
 
-def twin_of(name: str) -> Rules | BucketRules | None:
+def twin_of(name: str) -> Reference | BucketRules | None:
     return TWINS.get(name) or next((rules for key, rules in BUCKET_TWINS.items() if key.startswith(f"{name}:")), None)
 
 
@@ -50,8 +49,8 @@ def catch_twin(name: str) -> AnyFinding | None:
     def stopped() -> bool:
         return caught() is not None
 
-    if isinstance(twin, Rules):
-        search(Target(InProcess(Reference(twin)), "a twin"), Plan(1, scenarios=MOST_SCENARIOS), summary, stopped)
+    if isinstance(twin, Reference):
+        search(Target(InProcess(twin), "a twin"), Plan(1, scenarios=MOST_SCENARIOS), summary, stopped)
     elif isinstance(twin, BucketRules):
         target = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
         search_buckets(target, Plan(1, scenarios=MOST_SCENARIOS, offered=BUCKET_FEATURES), summary, stopped)

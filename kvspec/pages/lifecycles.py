@@ -33,20 +33,21 @@ def request_phase(world: World, name: str) -> str:
     request = world.engine.requests.get(name)
     if request is None:
         return "new"
-    if request.has_ended:
+    if request.status in ("finished", "aborted"):
         return "ended"
     if request.is_running:
-        return "decoding" if request.is_decoding else "prefilling"
-    return "parked" if request.tables else "preempted" if request.preemptions else "queued"
+        has_sampled = request.samples_in_flight or (request.outputs and request.settled == request.known - 1)
+        return "decoding" if has_sampled else "prefilling"
+    return "parked" if request.tables else "preempted" if world.judge.books.accounts[name].admissions else "queued"
 
 
 def transfer_phase(world: World, name: str) -> str:
     request = world.engine.requests.get(name)
     if request is None:
         return "none"
-    if name in world.engine.scheduler.lingering:
+    if name in world.engine.scheduler.transferring:
         return "abandoned" if request.is_loading else "sending"
-    if request.has_ended:
+    if request.status in ("finished", "aborted"):
         return "released"
     if request.load:
         return "failed" if request.load.fails else "loaded"

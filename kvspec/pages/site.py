@@ -19,8 +19,9 @@ from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
 from kvspec.pages.lifecycles import REQUEST_PHASES, TRANSFER_PHASES
 from kvspec.pages.sources import checks_of, code_of, rules_by_heading
 from kvspec.profiles import RULE_SETS
+from kvspec.profiles.variants import RULES
 from kvspec.proofs.catalogue import THEOREMS, TOPICS
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
 from kvspec.report.markdown import block
 from kvspec.report.rules import changes
 from kvspec.report.statements import values_text
@@ -43,7 +44,9 @@ def all_evidence() -> Evidence:
 def spec_pages(evidence: Evidence) -> dict[str, str]:
     """In the order in which a site lists them."""
     topics = {topic: [each for each in TOPICS[topic] if each.name in evidence.theorems] for topic in TOPICS}
-    rules = rules_by_heading(SOUND, "") | rules_by_heading(SOUND_BUCKETS, "Buckets")
+    rules = {"Scheduler": {name: code_of(rule) for name, rule in RULES.items()}} | rules_by_heading(
+        SOUND_BUCKETS, "Buckets"
+    )
     successions = [
         (old, new, list(changes(sets[old], sets[new])))
         for sets in (RULE_SETS, BUCKET_RULE_SETS)

@@ -1,90 +1,156 @@
 """What vLLM's releases put into the prefix cache, and take from it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 
-from kvspec.profiles.startup import uses_eagle
-from kvspec.reference.caching import Chats, StatesLeft, cache_key, prefix_key
-from kvspec.reference.request import Chunk, Request
-from kvspec.spec.arithmetic import Blocks, Column, Position, Tokens, round_down
+from kvspec.profiles.bookkeeping import VllmCache, VllmPool, WaitsForPlannedStates, uses_eagle
+from kvspec.reference.kv_cache import KVCache
+from kvspec.reference.limits import Limits
+from kvspec.reference.prefix_cache import PrefixCache
+from kvspec.reference.request import Chunk, Request, Tables
+from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, round_down
 from kvspec.spec.layout import GroupLayout, Layout
+
+
+class AdapterPassesForSalt(PrefixCache):
+    """In a first block without media, an adapter's name and a salt enter the key alike."""
+
+    def key(self, request: Request, end: Position) -> Hashable:
+        if end > self.layout.block_size or any(item.start < end for item in request.items):
+            return super().key(request, end)
+        return tuple(filter(None, (request.asked.adapter, request.asked.salt))), request.text.marks[end]
+
+
+class NextTokenUnderEagle(PrefixCache):
+    """Under EAGLE a key covers the token after its block too, because the drafter's KV depends on it."""
+
+    def key(self, request: Request, end: Position) -> Hashable:
+        return super().key(request, end + 1 if uses_eagle(self.layout) else end)
+
+    def publish(self, chunk: Chunk, end: Position) -> None:
+        super().publish(chunk, min(end, chunk.request.known - 1) if uses_eagle(self.layout) else end)
+
+
+class OneBlockUnderEagle(PrefixCache):
+    """Under EAGLE each kind of attention leaves out the last block that it finds, and chunked-local attention dies."""
+
+    def last_edge(self, request: Request, indices: list[int], limit: Position) -> Position:
+        block, group = self.layout.block_size, self.layout.groups[indices[0]]
+        if not uses_eagle(self.layout) or group.kind == "mamba":
+            return super().last_edge(request, indices, limit)
+        if group.kind == "chunked-local":
+            raise AssertionError("EAGLE cannot look up a chunked-local group")
+        end, edge = limit - block, limit
+        while end > 0 and edge > round_down(group.first_read(end), block):
+            if not self.has(request, indices, edge):
+                end = edge - 2 * block
+            edge -= block
+        return max(0, end)
+
+
+class KnownTokensAtOnce(KVCache):
+    """A chunk's known tokens are cached as soon as it is planned."""
+
+    def allocate(self, chunk: Chunk, tables: Tables, reserve: Blocks) -> bool:
+        fits = super().allocate(chunk, tables, reserve)
+        if fits and chunk.count:
+            self.cache.publish(chunk, chunk.end)
+        return fits
+
+
+class AnyCachedState(WaitsForPlannedStates):
+    """A request may start from a Mamba state that the same step has yet to compute."""
+
+    def hits_planned_state(self, request: Request) -> bool:
+        return False
+
+
+class SettledTokensOnlyWithOverlap(PrefixCache):
+    """A settled step's tokens are cached then only if steps overlap, and otherwise with the request's next chunk."""
+
+    def publish_settled(self, chunk: Chunk) -> None:
+        if self.layout.steps_in_flight > 1:
+            super().publish_settled(chunk)
+
+
+class CachesEveryBlock(PrefixCache):
+    """Every block is cached, and a Mamba state as its block's last, wherever its step ended."""
+
+    def is_worth_caching(self, group: GroupLayout, chunk: Chunk, column: Column) -> bool:
+        return True
+
+
+class WhereRequestsResume(VllmCache):
+    """Window blocks and Mamba states are cached only for a start at the prompt's end, or where prompts fork."""
+
+    def is_worth_caching(self, group: GroupLayout, chunk: Chunk, column: Column) -> bool:
+        if group.kind not in ("window", "mamba"):
+            return True
+        prompt, block = chunk.request.turn.prompt, group.block_size
+        edges = (round_down(position, block) for position in (prompt - 1, prompt, self.reuse_of(chunk.request).fork))
+        return any(group.first_read(edge) // block <= column < edge // block for edge in edges)
+
+
+def decoded_state(layout: Layout, group: GroupLayout, request: Request) -> Column | None:
+    """The column of the cacheable Mamba state at the last block edge of a request's output, if there is one."""
+    if group.kind != "mamba" or not layout.prefix_cache:
+        return None
+    column = request.settled // group.block_size - 1
+    return column if column >= request.turn.prompt // group.block_size else None
+
+
+class LastDecodedState(KVCache):
+    """A request that leaves caches the Mamba state at the last block edge of its output."""
+
+    def detach(self, request: Request) -> list[tuple[BlockId, ...]]:
+        for index, group in enumerate(self.layout.groups if request.tables else ()):
+            if (column := decoded_state(self.layout, group, request)) is not None:
+                self.cache.enter(request, index, column)
+        return super().detach(request)
+
 
 _CONTINUED = "continued"
 
 
-def adapter_passes_for_salt(layout: Layout, request: Request, end: Position) -> Hashable:
-    """In a first block without media, an adapter's name and a salt enter the key alike."""
-    if end > layout.block_size or any(item.start < end for item in request.items):
-        return cache_key(layout, request, end)
-    return tuple(filter(None, (request.asked.adapter, request.asked.salt))), prefix_key(request, end)
-
-
-def next_token_under_eagle(layout: Layout) -> Tokens:
-    """Under EAGLE a key covers the token after its block too, because the drafter's KV depends on it."""
-    return int(uses_eagle(layout))
-
-
-def one_block_under_eagle(layout: Layout, group: GroupLayout) -> Blocks:
-    """Under EAGLE each kind of attention leaves out the last block that it finds, and chunked-local attention dies."""
-    if uses_eagle(layout) and group.kind == "chunked-local":
-        raise AssertionError("EAGLE cannot look up a chunked-local group")
-    return int(uses_eagle(layout) and group.kind != "mamba")
-
-
-def any_cached_state(is_planned_in_this_step: bool) -> bool:
-    """A request may start from a Mamba state that the same step has yet to compute."""
-    return True
-
-
-def known_tokens_at_once(chunk: Chunk) -> Position:
-    """A chunk's known tokens are cached as soon as it is planned."""
-    return chunk.end
-
-
-def settled_tokens_only_with_overlap(layout: Layout, request: Request) -> Position:
-    """A settled step's tokens are cached then only if steps overlap, and otherwise with the request's next chunk."""
-    return request.settled if layout.steps_in_flight > 1 else 0
-
-
-def caches_every_block(group: GroupLayout, chunk: Chunk, column: Column) -> bool:
-    """Every block is cached, and a Mamba state as its block's last, wherever its step ended."""
-    return True
-
-
-def where_requests_resume(group: GroupLayout, chunk: Chunk, column: Column) -> bool:
-    """Window blocks and Mamba states are cached only for a start at the prompt's end, or where prompts fork."""
-    if group.kind not in ("window", "mamba"):
-        return True
-    request, block = chunk.request, group.block_size
-    edges = (round_down(position, block) for position in (request.prompt - 1, request.prompt, request.reuse.fork))
-    return any(group.first_read(edge) // block <= column < edge // block for edge in edges)
-
-
-def last_decoded_state(group: GroupLayout, request: Request) -> Column | None:
-    """A request that leaves caches the Mamba state at the last block edge of its output."""
-    column = request.settled // group.block_size - 1
-    return column if column >= request.prompt // group.block_size else None
-
-
-def uncached_blocks_first(is_cached: bool) -> bool:
-    """Blocks with nothing cached are taken first, the most recently freed before the others."""
-    return is_cached
-
-
-def evicts_state_of_two_turns_back(
-    turns: Chats, turn: StatesLeft, capacity: Blocks, is_cached: Callable[[Hashable], bool]
-) -> tuple[Chats, Hashable | None]:
+class EvictsStateOfTwoTurnsBack(KVCache):
     """When a chat finishes a turn, its Mamba state of two turns back is evicted early, unless the chat forked there."""
-    # A chat's newest state maps to the one that its turn started from, and that one to _CONTINUED.
-    chats = {state: before for state, before in turns.items() if state != turn.fork}
-    if turn.last in (None, turn.hit, turn.fork):
-        return chats, None
-    superseded = None
-    if chats.get(turn.hit, _CONTINUED) == _CONTINUED:
-        chats.pop(turn.hit, None)
-        chats[turn.last] = None
-    else:
-        before, chats[turn.hit], chats[turn.last] = chats[turn.hit], _CONTINUED, turn.hit
-        superseded = before if chats.pop(before, None) else None
-    if len(chats) > capacity:
-        chats = {state: before for state, before in chats.items() if is_cached(state)}
-    return chats, superseded
+
+    cache: VllmCache
+    pool: VllmPool
+
+    def __init__(self, limits: Limits, cache: PrefixCache) -> None:
+        super().__init__(limits, cache)
+        mamba = (index for index, group in enumerate(self.layout.groups) if group.kind == "mamba")
+        self.chats: dict[int, dict[Hashable, Hashable]] = {index: {} for index in mamba}
+        """By group. A chat's newest state maps to the one that its turn started from, and that one to _CONTINUED."""
+
+    def free(self, request: Request) -> None:
+        has_left_states = request.status == "finished" and request.tables and self.layout.prefix_cache
+        super().free(request)
+        for index in self.chats if has_left_states else ():
+            reuse = self.cache.reuse_of(request)
+            edges = (reuse.hit, reuse.fork, reuse.last_state)
+            hit, fork, last = ((index, self.cache.key(request, edge)) if edge else None for edge in edges)
+            copies = self.pool.cached.get(self._superseded(self.chats[index], hit, fork, last))
+            if copies and copies[0] not in self.pool.references:
+                self.pool.make_spare(copies[0], last=True)
+
+    def reset_prefix_cache(self) -> bool:
+        if is_done := super().reset_prefix_cache():
+            self.chats = {index: {} for index in self.chats}
+        return is_done
+
+    def _superseded(self, chats: dict[Hashable, Hashable], hit: Hashable, fork: Hashable, last: Hashable) -> Hashable:
+        chats.pop(fork, None)
+        if last in (None, hit, fork):
+            return None
+        superseded = None
+        if chats.get(hit, _CONTINUED) == _CONTINUED:
+            chats.pop(hit, None)
+            chats[last] = None
+        else:
+            before, chats[hit], chats[last] = chats[hit], _CONTINUED, hit
+            superseded = before if chats.pop(before, None) else None
+        if len(chats) > self.layout.pool_blocks:
+            for state in chats.keys() - self.pool.cached.keys():
+                del chats[state]
+        return superseded

@@ -3,15 +3,17 @@
 In most of these a release's own books are already wrong, in ways that only a copy of its code would match.
 """
 
-from kvspec.harness.media import items_of
-from kvspec.reference.request import Request
+from kvspec.harness.outside import Offer
+from kvspec.reference.request import Chunk, Request, Tables
+from kvspec.reference.results import Results
+from kvspec.reference.scheduler import Scheduler
+from kvspec.reference.startup import Startup
 from kvspec.spec.arithmetic import Position, Tokens, round_down
-from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.features import features_of
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Add, Scenario
-from kvspec.spec.trace import Loading
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.trace import Output, WasReset
 
 _FIRST_FEATURES = {"prefix-cache", "window", "chunked-local", "mamba", "priority", "abort", "async", "spec-decode"}
 _MICROBATCH: Tokens = 4096
@@ -22,91 +24,144 @@ def _gap(applies: object, what: str) -> None:
         raise Unsupported(f"the profile does not follow {what}")
 
 
-def first_features_only(config: Config) -> str | None:
-    """A whole prompt cannot be reserved, and of the features only the cache groups, order and drafts are covered."""
-    beyond = features_of(Scenario(config, ())) - _FIRST_FEATURES
-    return f"the profile does not cover {min(beyond)}" if beyond else no_reserves(config)
+class FirstFeaturesOnly(Startup):
+    """Of the features, only the cache groups, order and drafts are covered."""
+
+    def layout(self) -> Layout:
+        if beyond := features_of(Scenario(self.config, ())) - _FIRST_FEATURES:
+            raise Unsupported(f"the profile does not cover {min(beyond)}")
+        return super().layout()
 
 
-def no_reserves(config: Config) -> str | None:
+class NoReserves(Startup):
     """There is no watermark, no reserve for a whole prompt, and no failed load with several groups."""
-    if config.reserve_full_prompt or config.watermark_percent:
-        return "this release has neither a watermark nor a reserve for a whole prompt"
-    if config.load_failure != "never" and len(config.groups) > 1:
-        return "this release cannot be told of a failed load with several groups"
-    if config.media_size and config.prefix_cache and any(group.kind == "mamba" for group in config.groups):
-        return "the profile does not follow media with cached Mamba states"
-    return None
+
+    def layout(self) -> Layout:
+        config = self.config
+        if config.reserve_full_prompt or config.watermark_percent:
+            raise Unsupported("this release has neither a watermark nor a reserve for a whole prompt")
+        if config.load_failure != "never" and len(config.groups) > 1:
+            raise Unsupported("this release cannot be told of a failed load with several groups")
+        has_states = any(group.kind == "mamba" for group in config.groups)
+        _gap(config.media_size and config.prefix_cache and has_states, "media with cached Mamba states")
+        return super().layout()
 
 
-def small_pipelines_only(config: Config) -> str | None:
+class SmallPipelinesOnly(Startup):
     """Large steps in a pipeline, which the release spreads over the stages, are not followed."""
-    is_spread = config.pipeline_stages > 1 and config.token_budget > _MICROBATCH
-    return f"the profile does not follow a pipeline with a budget above {_MICROBATCH}" if is_spread else None
+
+    def layout(self) -> Layout:
+        is_spread = self.config.pipeline_stages > 1 and self.config.token_budget > _MICROBATCH
+        _gap(is_spread, f"a pipeline with a budget above {_MICROBATCH}")
+        return super().layout()
 
 
-def plain_requests_only(layout: Layout, request: Add) -> None:
+class PlainRequestsOnly(Scheduler):
     """Grammars and streaming input are not covered."""
-    _gap(request.grammar or request.streaming, "grammars or streaming input")
+
+    def add(self, request: Request) -> None:
+        _gap(request.asked.grammar or request.asked.streaming, "grammars or streaming input")
+        super().add(request)
 
 
-def no_grammar_in_a_pipeline(layout: Layout, request: Add) -> None:
+class NoGrammarInAPipeline(Scheduler):
     """A grammar in a pipeline is not followed."""
-    _gap(request.grammar and layout.pipeline_stages > 1, "a grammar in a pipeline")
+
+    def add(self, request: Request) -> None:
+        _gap(request.asked.grammar and self.layout.pipeline_stages > 1, "a grammar in a pipeline")
+        super().add(request)
 
 
-def no_awkward_prompt_ends(layout: Layout, request: Add) -> None:
-    """Some media around a prompt's last block are not followed, nor a pipeline's grammars and full pooling prompts."""
-    edge = round_down(request.prompt_length, layout.block_size)
-    ends = [item.end for item in items_of(request, layout) if item.end >= edge]
-    _gap(layout.prefix_cache and (len(ends) > 1 or edge in ends), "these media around a block that output completes")
-    no_grammar_in_a_pipeline(layout, request)
-    is_full = request.prompt_length == layout.max_model_len
-    _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
+class NoAwkwardPromptEnds(Scheduler):
+    """Some media around a prompt's last block are not followed, nor a full pooling prompt in a pipeline."""
+
+    def add(self, request: Request) -> None:
+        layout, edge = self.layout, round_down(request.known, self.layout.block_size)
+        ends = [item.end for item in request.items if item.end >= edge]
+        is_awkward = len(ends) > 1 or edge in ends
+        _gap(layout.prefix_cache and is_awkward, "these media around a block that output completes")
+        is_full = request.known == layout.max_model_len
+        _gap(is_full and layout.pipeline_stages > 1, "a pooling prompt of the model's length in a pipeline")
+        super().add(request)
 
 
-def no_synchronous_state(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
+class NoSynchronousState(Scheduler):
     """Every load is taken. One of a cached Mamba state is not followed if it is synchronous or comes after a hit."""
-    _gap(layout.caches_states and (hit or not is_asynchronous), "this load of a cached Mamba state")
-    return True
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        offer = self.outside.offer(request.name, hit, request.known)
+        if offer and offer.end > hit:
+            _gap(self.layout.caches_states and (hit or not offer.is_asynchronous), "this load of a cached Mamba state")
+        return offer
 
 
-def no_cached_state(layout: Layout, is_asynchronous: bool, hit: Position) -> bool:
+class NoCachedState(Scheduler):
     """Every load is taken. It is not followed if it is of a cached Mamba state, or follows a hit in several groups."""
-    _gap(hit and len(layout.groups) > 1, "a load after a hit in several groups")
-    _gap(layout.caches_states, "a load of a cached Mamba state")
-    return True
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        offer = self.outside.offer(request.name, hit, request.known)
+        if offer and offer.end > hit:
+            _gap(hit and len(self.layout.groups) > 1, "a load after a hit in several groups")
+            _gap(self.layout.caches_states, "a load of a cached Mamba state")
+        return offer
 
 
-def plain_synchronous_failures(layout: Layout, request: Request, load: Loading) -> None:
+class PlainSynchronousFailures(Scheduler):
     """A failed synchronous load is followed only at a first admission, and with full attention and nothing else."""
-    is_first = request.known == request.prompt and request.preemptions == 0
-    has_extras = layout.drafts or (layout.connector == "both" and layout.load_failure == "fail")
-    is_plain = layout.steps_in_flight == 1 and not layout.prefix_cache and layout.groups[0].kind == "full"
-    _gap(
-        load.synchronous and load.fails and (has_extras or not (is_first and is_plain)),
-        "this failure of a synchronous load",
-    )
+
+    victims: frozenset[str] = frozenset()
+
+    def allocate_for_waiting(self, chunk: Chunk, tables: Tables) -> bool:
+        fits, layout, request = super().allocate_for_waiting(chunk, tables), self.layout, chunk.request
+        if fits and chunk.loaded and chunk.count and self.outside.loads[request.name].fails:
+            is_first = request.outputs == 0 and request.name not in self.victims
+            has_extras = layout.drafts or (layout.connector == "both" and layout.load_failure == "fail")
+            is_plain = layout.steps_in_flight == 1 and not layout.prefix_cache and layout.groups[0].kind == "full"
+            _gap(has_extras or not (is_first and is_plain), "this failure of a synchronous load")
+        return fits
+
+    def preempt(self, request: Request) -> None:
+        self.victims |= {request.name}
+        super().preempt(request)
 
 
-def clean_turn_ends(layout: Layout, request: Request, trimmed: Tokens) -> None:
+class CleanTurnEnds(Results):
     """A turn is not followed if it ends with steps in flight, on a draft, or on the edge of a cached block."""
-    is_on_edge = layout.prefix_cache and request.known % layout.block_size == 0
-    _gap(request.in_flight or not request.is_running or trimmed or is_on_edge, "this end of a streaming turn")
+
+    def end_turn(self, request: Request) -> None:
+        is_on_edge = self.layout.prefix_cache and request.known % self.layout.block_size == 0
+        _gap(request.in_flight or not request.is_running or is_on_edge, "this end of a streaming turn")
+        super().end_turn(request)
+
+    def take_in(self, chunk: Chunk, sampled: list[int]) -> Output:
+        output = super().take_in(chunk, sampled)
+        _gap(chunk.request.asked.streaming and len(output.tokens) < len(sampled), "this end of a streaming turn")
+        return output
 
 
-def no_turn_end_at_an_edge(layout: Layout, request: Request, trimmed: Tokens) -> None:
+class NoTurnEndAtAnEdge(Results):
     """With cached windows or Mamba states, a turn is not followed if its last step may have completed a block."""
-    is_selective = layout.prefix_cache and any(group.kind in ("window", "mamba") for group in layout.groups)
-    _gap(is_selective and request.settled % layout.block_size <= layout.drafts, "this end of a streaming turn")
+
+    def end_turn(self, request: Request) -> None:
+        layout = self.layout
+        is_selective = layout.prefix_cache and any(group.kind in ("window", "mamba") for group in layout.groups)
+        _gap(is_selective and request.settled % layout.block_size <= layout.drafts, "this end of a streaming turn")
+        super().end_turn(request)
 
 
-def no_forced_reset_in_flight(layout: Layout, victims: list[Request]) -> None:
+class NoForcedResetInFlight(Scheduler):
     """A reset that preempts requests is not followed where steps overlap."""
-    _gap(victims and layout.steps_in_flight > 1, "a reset that preempts requests while steps overlap")
+
+    def reset_prefix_cache(self, preempt: bool) -> WasReset:
+        has_victims = preempt and self.running
+        _gap(has_victims and self.layout.steps_in_flight > 1, "a reset that preempts requests while steps overlap")
+        return super().reset_prefix_cache(preempt)
 
 
-def no_early_return() -> bool:
+class NoEarlyReturn(Scheduler):
     """A victim is admitted again at once. That is not followed while its steps are still in flight."""
-    _gap(True, "a victim that returns while its steps are in flight")
-    return False
+
+    def is_ready(self, request: Request) -> bool:
+        is_ready = super().is_ready(request)
+        _gap(request.stale and not request.waits_for, "a victim that returns while its steps are in flight")
+        return is_ready

@@ -1,81 +1,117 @@
 """The order in which vLLM's releases serve and preempt requests."""
 
-from collections.abc import Sequence
-
-from kvspec.reference.ordering import Move
-from kvspec.reference.request import Rank, Request
-from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import PauseMode
+from kvspec.reference.queue import WaitingQueue
+from kvspec.reference.request import Request
+from kvspec.reference.scheduler import Scheduler
 
 
-def ties_by_name(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[object, ...]:
+def _by_priority(requests: list[Request]) -> list[Request]:
+    return sorted(requests, key=lambda request: (request.asked.priority, request.arrival, request.name))
+
+
+class TiesByName(WaitingQueue):
     """Requests that tie on priority and arrival go by their ids, as text. Without priorities they keep their places."""
-    return (rank.priority, rank.arrival, rank.name) if by_priority else ()
+
+    def in_order(self) -> list[Request]:
+        return _by_priority([*self]) if self.by_priority else [*self]
 
 
-def aside_first(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[object, ...]:
+class AsideFirst(WaitingQueue):
     """Requests that are set aside go first, whatever their priority. Ties go by id, as text."""
-    return not is_aside, *ties_by_name(rank, by_priority, is_aside)
+
+    def in_order(self) -> list[Request]:
+        return _by_priority(self.parked) + _by_priority(self.others) if self.by_priority else [*self]
 
 
-def aside_if_it_had_to_wait(request: Request, was_skipped: bool) -> bool:
+class AsideIfItHadToWait(WaitingQueue):
     """A request is set aside once it has been skipped, or if it waits for a grammar or for input."""
-    return was_skipped or request.waits_for is not None
+
+    def lane_of(self, request: Request) -> list[Request]:
+        return self.parked if request.waits_for else self.others
+
+    def put_back(self, request: Request) -> None:
+        self.remove(request)
+        self.parked.insert(0, request)
 
 
-def aside_if_it_has_computed(request: Request, was_skipped: bool) -> bool:
+class AsideIfItHasComputed(WaitingQueue):
     """A request is set aside if it has KV or is loading some."""
-    return request.settled > 0 or request.waits_for == "load"
+
+    def lane_of(self, request: Request) -> list[Request]:
+        return self.parked if request.settled > 0 or request.waits_for == "load" else self.others
 
 
-def held_under_any_pause(pause: PauseMode | None, is_aside: bool) -> bool:
+class HeldUnderAnyPause(Scheduler):
     """No queued request is served under a pause, not even one that holds blocks."""
-    return pause is not None
+
+    def is_paused(self, request: Request) -> bool:
+        return self.pause is not None
 
 
-def sessions_keep_their_seats(running: int, between_turns: int) -> int:
+class SessionsKeepTheirSeats(Scheduler):
     """A streaming request that awaits input counts as running."""
-    return running + between_turns
+
+    def is_full(self) -> bool:
+        between_turns = [request for request in self.waiting if request.waits_for == "input"]
+        return len(self.running) + len(between_turns) >= self.layout.max_running
 
 
-def adapters_of_the_step(layout: Layout, running: set[str], scheduled: set[str]) -> set[str]:
+class AdaptersOfTheStep(Scheduler):
     """Only the adapters in the step count. The engine dies when too many of them come to run together."""
-    if len(scheduled) > layout.max_adapters:
-        raise AssertionError("the running requests have too many adapters")
-    return scheduled
+
+    def adapters_in_use(self) -> set[str]:
+        return {chunk.request.asked.adapter for chunk in self.batch.chunks if chunk.request.asked.adapter}
+
+    def schedule_running(self) -> None:
+        super().schedule_running()
+        if len(self.adapters_in_use()) > self.layout.max_adapters:
+            raise AssertionError("the running requests have too many adapters")
 
 
-def blocks_without_a_token(layout: Layout, count: Tokens, undrafted: Tokens) -> Move:
-    """Lack of room in the encoder splits any prompt, and blocks the queue if not even one token can run."""
-    return "admit" if count else "block"
-
-
-def never_evicts_parked() -> bool:
+class NeverEvictsParked(Scheduler):
     """A parked request keeps its blocks, whoever waits for them."""
-    return False
+
+    def parked_victim(self, asker: Request) -> Request | None:
+        return None
 
 
-def rests_in_a_pipeline(layout: Layout) -> bool:
-    """In a pipeline, an empty step is followed by no other until a request arrives or a step settles."""
-    return layout.pipeline_stages > 1
-
-
-def longest_running_of_a_tie(running: Sequence[Rank], by_priority: bool) -> Rank:
+class LongestRunningOfATie(Scheduler):
     """Of requests that tie on priority and arrival, the victim is the one that was admitted first."""
-    return max(running, key=lambda rank: (rank.priority, rank.arrival)) if by_priority else running[-1]
+
+    def victim(self) -> Request:
+        if not self.config.priority:
+            return self.running[-1]
+        return max(self.running, key=lambda request: (request.asked.priority, request.arrival))
 
 
-def preempts_itself(outstanding: int) -> bool:
+class PreemptsItself(Scheduler):
     """A request that is alone and refused preempts itself."""
-    return False
+
+    def blocks_may_come_free(self) -> bool:
+        return False
 
 
-def loses_its_place_in_the_list(is_asker: bool, was_skipped: bool, running: int) -> int:
-    """A request that preempts itself ends the step, and a victim that was skipped costs the next request its turn."""
-    return running if is_asker else int(was_skipped)
+class LosesItsPlaceInTheList(Scheduler):
+    """A request that preempts itself ends the step, and a victim that got no tokens has the next one passed over."""
 
+    to_pass_over = 0
 
-def steps_while_there_are_requests(has_tokens: bool, has_requests: bool) -> bool:
-    """While there is room, even an empty step is followed by another before any result is awaited."""
-    return has_tokens or has_requests
+    def make_room_for(self, request: Request) -> bool:
+        victim = self.victim()
+        comes_earlier = self.running.index(victim) < self.running.index(request)
+        was_passed_over = comes_earlier and all(chunk.request is not victim for chunk in self.batch.chunks)
+        if not super().make_room_for(request) or victim is request:
+            return False
+        if was_passed_over:
+            self.to_pass_over += 1
+        return True
+
+    def must_wait(self, request: Request) -> bool:
+        if self.to_pass_over:
+            self.to_pass_over -= 1
+            return True
+        return super().must_wait(request)
+
+    def schedule_running(self) -> None:
+        super().schedule_running()
+        self.to_pass_over = 0

@@ -2,69 +2,77 @@
 
 from dataclasses import replace
 
-from kvspec.reference.sizing import whole_item
+from kvspec.profiles.bookkeeping import VllmStartup, uses_eagle
+from kvspec.reference.limits import Limits, whole_item
+from kvspec.reference.startup import Startup
 from kvspec.spec.arithmetic import Blocks, blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused
 from kvspec.spec.layout import GroupLayout, Layout
 
 
-def uses_eagle(layout: Layout) -> bool:
-    return layout.drafter == "eagle"
-
-
 def _no_threshold_across(layout: Layout) -> Layout:
     return replace(layout, long_prefill_threshold=0) if layout.encoder and layout.encoder.cross else layout
 
 
-def one_group_for_eagle_with_chunks(config: Config, layout: Layout) -> Layout:
+def _memory(config: Config, groups: tuple[GroupLayout, ...]) -> Blocks:
+    """Fewer groups have more layers each, and so larger blocks."""
+    configured = len(config.groups) + (1 if config.encoder == "cross" else 0)
+    return config.pool_blocks * len(groups) // configured
+
+
+class OneGroupForEagleWithChunks(VllmStartup):
     """Under EAGLE, a hybrid model with chunked-local layers keeps all of them as one full-attention group.
 
     Only full attention is zeroed.
     """
-    groups = (replace(group, needs_zeroing=group.needs_zeroing and group.kind == "full") for group in layout.groups)
-    layout = _no_threshold_across(replace(layout, groups=tuple(groups)))
-    kinds = {group.kind for group in layout.groups}
-    if not uses_eagle(layout) or "chunked-local" not in kinds or len(kinds) == 1:
-        return layout
-    if "full" not in kinds or "mamba" in kinds or layout.connector != "none":
-        raise Refused("the layers cannot be kept as one group")
-    group = GroupLayout("full", layout.block_size, has_drafter=True)
-    return replace(layout, groups=(group,), pool_blocks=config.pool_override or memory(config, (group,)))
+
+    def adjust(self, layout: Layout) -> Layout:
+        groups = (replace(group, needs_zeroing=group.needs_zeroing and group.kind == "full") for group in layout.groups)
+        layout = _no_threshold_across(replace(layout, groups=tuple(groups)))
+        kinds = {group.kind for group in layout.groups}
+        if not uses_eagle(layout) or "chunked-local" not in kinds or len(kinds) == 1:
+            return layout
+        if "full" not in kinds or "mamba" in kinds or layout.connector != "none":
+            raise Refused("the layers cannot be kept as one group")
+        merged = (GroupLayout("full", layout.block_size, has_drafter=True),)
+        return replace(layout, groups=merged, pool_blocks=self.config.pool_override or _memory(self.config, merged))
 
 
-def drafter_has_its_own_budget(config: Config, layout: Layout) -> Layout:
+class DrafterHasItsOwnBudget(OneGroupForEagleWithChunks):
     """The drafter's share is no part of the budget, and nothing is zeroed. EAGLE with chunked layers has one group."""
-    layout = one_group_for_eagle_with_chunks(config, layout)
-    return replace(layout, draft_slots=0, groups=tuple(replace(group, needs_zeroing=False) for group in layout.groups))
+
+    def adjust(self, layout: Layout) -> Layout:
+        layout = super().adjust(layout)
+        groups = tuple(replace(group, needs_zeroing=False) for group in layout.groups)
+        return replace(layout, draft_slots=0, groups=groups)
 
 
-def states_split_prompts(config: Config, layout: Layout) -> Layout:
+class StatesSplitPrompts(VllmStartup):
     """A prompt is split to cache a Mamba state even with chunked prefill off, and one state is released late.
 
     Async scheduling adds a step in flight to those of a pipeline.
     """
-    watermark = int(config.watermark_percent / 100 * int(layout.pool_blocks))
-    layout = replace(layout, steps_in_flight=config.pipeline_stages + config.async_steps, watermark=watermark)
-    layout = _no_threshold_across(layout)
-    if not layout.caches_states:
-        return layout
-    groups = tuple(replace(group, release_lag=int(group.kind == "mamba")) for group in layout.groups)
-    return replace(layout, groups=groups, whole_prompts=False)
+
+    def adjust(self, layout: Layout) -> Layout:
+        steps = self.config.pipeline_stages + (1 if self.config.async_steps else 0)
+        watermark = int(self.config.watermark_percent / 100 * int(layout.pool_blocks))
+        layout = _no_threshold_across(replace(layout, steps_in_flight=steps, watermark=watermark))
+        if not layout.caches_states:
+            return layout
+        groups = tuple(replace(group, release_lag=1) if group.kind == "mamba" else group for group in layout.groups)
+        return replace(layout, groups=groups, whole_prompts=False)
 
 
-def memory(config: Config, groups: tuple[GroupLayout, ...]) -> Blocks:
-    """Fewer groups have more layers each, and so larger blocks."""
-    return config.pool_blocks * len(groups) // (len(config.groups) + (config.encoder == "cross"))
-
-
-def memory_on_offer(config: Config, layout: Layout) -> Blocks:
+class MemoryOnOffer(Startup):
     """Start-up checks the memory, whatever pool the operator forces."""
-    return memory(config, layout.groups)
+
+    def pool_to_check(self, layout: Layout) -> Blocks:
+        return _memory(self.config, layout.groups)
 
 
-def common_limits(layout: Layout) -> str | None:
-    """What all three releases ask of the limits."""
+def _common_limits(layout: Layout) -> str | None:
+    """What every release asks of the limits."""
     if layout.token_budget < layout.max_running:
         return "the token budget is below the limit on running requests"
     if layout.whole_prompts and layout.token_budget < layout.max_model_len:
@@ -89,28 +97,34 @@ def _older_limits(layout: Layout) -> str | None:
         return "async scheduling needs a drafter that runs a model"
     if layout.caches_states and (layout.whole_prompts or 0 < layout.long_prefill_threshold < layout.block_size):
         return "Mamba alignment needs chunked prefill, with a threshold of at least a block"
-    return common_limits(layout)
+    return _common_limits(layout)
 
 
-def plain_alignment_only(layout: Layout) -> str | None:
+class PlainAlignmentOnly(Limits):
     """Mamba states are cached with neither drafts nor overlapping steps, but under any budget."""
-    if layout.caches_states and (layout.drafts > 0 or layout.steps_in_flight > 1):
-        return "Mamba alignment takes neither drafts nor async scheduling"
-    return _older_limits(layout)
+
+    def refusal(self) -> str | None:
+        if self.layout.caches_states and (self.layout.drafts > 0 or self.layout.steps_in_flight > 1):
+            return "Mamba alignment takes neither drafts nor async scheduling"
+        return _older_limits(self.layout)
 
 
-def block_within_budget(layout: Layout) -> str | None:
+class BlockWithinBudget(Limits):
     """To cache Mamba states, the budget and the threshold must each cover a block."""
-    if layout.caches_states and layout.token_budget < layout.block_size:
-        return "Mamba alignment needs a budget of at least a block"
-    return _older_limits(layout)
+
+    def refusal(self) -> str | None:
+        if self.layout.caches_states and self.layout.token_budget < self.layout.block_size:
+            return "Mamba alignment needs a budget of at least a block"
+        return _older_limits(self.layout)
 
 
-def lookahead_within_budget(layout: Layout) -> str | None:
+class LookaheadWithinBudget(Limits):
     """The budget must exceed the drafter's lookahead."""
-    if layout.token_budget <= layout.lookahead:
-        return "the token budget does not exceed the drafter's lookahead"
-    return common_limits(layout)
+
+    def refusal(self) -> str | None:
+        if self.layout.token_budget <= self.layout.lookahead:
+            return "the token budget does not exceed the drafter's lookahead"
+        return _common_limits(self.layout)
 
 
 def reserved_blocks(layout: Layout, group: GroupLayout, steps: int) -> Blocks:
@@ -125,11 +139,15 @@ def reserved_blocks(layout: Layout, group: GroupLayout, steps: int) -> Blocks:
     return blocks_for(layout.token_budget if group.kind == "cross" else length, group.block_size)
 
 
-def first_group_only(layout: Layout) -> Blocks:
+class FirstGroupOnly(Limits):
     """The capacity check counts the first cache group, and takes the null block for a usable one."""
-    return reserved_blocks(layout, layout.groups[0], steps=1)
+
+    def least_pool(self) -> Blocks:
+        return reserved_blocks(self.layout, self.layout.groups[0], steps=1)
 
 
-def all_groups_and_null_block(layout: Layout) -> Blocks:
+class AllGroupsAndNullBlock(Limits):
     """The capacity check counts every group, every step in flight, and the null block."""
-    return 1 + sum(reserved_blocks(layout, group, layout.steps_in_flight) for group in layout.groups)
+
+    def least_pool(self) -> Blocks:
+        return 1 + sum(reserved_blocks(self.layout, group, self.layout.steps_in_flight) for group in self.layout.groups)

@@ -1,50 +1,122 @@
 """How vLLM's releases load and send."""
 
-from kvspec.harness.outside import targets
+from kvspec.harness.outside import Offer, targets
 from kvspec.profiles.blocks import blocks_to_go
-from kvspec.reference.request import Chunk, Request
-from kvspec.spec.arithmetic import Blocks, Position, Tokens, blocks_for
-from kvspec.spec.layout import Layout
+from kvspec.profiles.bookkeeping import VllmScheduler
+from kvspec.reference.kv_cache import KVCache
+from kvspec.reference.request import Batch, Chunk, Request, Tables
+from kvspec.reference.scheduler import Scheduler
+from kvspec.spec.arithmetic import Blocks, Position, blocks_for
 from kvspec.spec.trace import Loading
 
 
-def load_as_if_at_its_end(end: Position, known: Tokens) -> Position:
+class LoadAsIfAtItsEnd(Scheduler):
     """A load brings the blocks for a step at its end, though after a whole prompt the step starts a token earlier."""
-    return end
+
+    def start_after_load(self, request: Request, end: Position) -> Position:
+        return end
 
 
-def what_prefills_still_need(layout: Layout, under_way: list[Request]) -> Blocks:
+class WhatPrefillsStillNeed(VllmScheduler):
     """A load leaves free what the loaded requests and the prefills need to reach their first drafts, and its own."""
-    ahead = 1 + layout.drafts + layout.lookahead if layout.drafts else 0
-    own = sum(blocks_for(ahead, group.block_size) for group in layout.groups if group.kind != "mamba")
-    return own + sum(
-        blocks_to_go(layout, group, request, len(request.tables[index]) if request.tables else 0, ahead)
-        for request in under_way
-        for index, group in enumerate(layout.groups)
-    )
+
+    def fit(self, chunk: Chunk, tables: Tables, reserve: Blocks = 0) -> bool:
+        return super().fit(chunk, tables, reserve if chunk.count else reserve + self._still_needed())
+
+    def _still_needed(self) -> Blocks:
+        layout = self.layout
+        ahead = 1 + layout.drafts + layout.lookahead if layout.drafts else 0
+        own = sum(blocks_for(ahead, group.block_size) for group in layout.groups if group.kind != "mamba")
+        decoding = self.decoding | {
+            chunk.request.name for chunk in self.batch.chunks if chunk.admitted and chunk.samples
+        }
+        under_way = [each for each in self.running if each.load or each.name not in decoding]
+        under_way += [each for each in self.waiting if each.load or each.waits_for == "load"]
+        return own + sum(blocks_to_go(layout, request, request.tables, ahead) for request in under_way)
 
 
-def zeroes_every_new_block(chunk: Chunk) -> bool:
+class ZeroesEveryNewBlock(KVCache):
     """Every new block is zeroed, even while a load writes it."""
-    return True
+
+    def zeroes(self, chunk: Chunk) -> bool:
+        return True
 
 
-def loaded_blocks_at_once(request: Request, end: Position) -> Position:
+class LoadedBlocksAtOnce(Scheduler):
     """Loaded blocks are cached as soon as the request is next considered."""
-    return end
+
+    def resume_after_load(self, request: Request, end: Position) -> None:
+        super().resume_after_load(request, end)
+        self.kv.cache.publish(Chunk(request=request, start=end, count=0, admitted=True), end)
 
 
-def up_to_the_first_bad_block(layout: Layout, load: Loading) -> Position:
+class UpToTheFirstBadBlock(Scheduler):
     """With one cache group, a request goes on from the first block that failed. With several it starts afresh."""
-    bad = targets(layout, load, load.good_end)
-    return bad[0][1] * layout.block_size if len(layout.groups) == 1 and bad else 0
+
+    def usable_end(self, load: Loading) -> Position:
+        bad = targets(self.layout, load, load.good_end)
+        return bad[0][1] * self.layout.block_size if len(self.layout.groups) == 1 and bad else super().usable_end(load)
 
 
-def frees_at_once(layout: Layout) -> bool:
+class PreemptsAfterAFailedLoad(Scheduler):
+    """Every running request that has read a block of a failed load is preempted, or fails. Its blocks from there on
+    leave the prefix cache."""
+
+    unannounced: tuple[str, ...] = ()
+    """The victims that the worker hears of with the next step."""
+
+    def recover(self, failed: list[Loading]) -> set[str]:
+        bad = {
+            block for load in failed if load.synchronous for _, _, block in targets(self.layout, load, load.good_end)
+        }
+        victims = []
+        for request in self.running:
+            table = request.tables[0]
+            read = table[: blocks_for(request.settled, self.layout.block_size)]
+            if columns := [column for column, block in enumerate(read) if block in bad]:
+                victims.append(request)
+                for block in table[columns[0] :]:
+                    self.kv.pool.evict(block)
+        for request in reversed(victims):
+            if self.layout.load_failure == "recompute":
+                self.preempt(request)
+                self.unannounced += (request.name,)
+            request.discard_steps()
+        return {request.name for request in victims} | {load.request for load in failed if not load.synchronous}
+
+    def schedule(self) -> Batch:
+        batch = super().schedule()
+        batch.preempted, self.unannounced = [*dict.fromkeys((*self.unannounced, *batch.preempted))], ()
+        return batch
+
+
+class NoLoadAfterAFailure(Scheduler):
+    """A request that a failed load has hit never loads again."""
+
+    spoiled: frozenset[str] = frozenset()
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        if request.name not in self.spoiled:
+            return super().ask_connector(request, hit)
+        # The connector is still asked, and its answer ignored.
+        self.outside.offer(request.name, hit, request.known)
+        return Offer(end=hit, is_asynchronous=False)
+
+    def recover(self, failed: list[Loading]) -> set[str]:
+        spoiled = super().recover(failed)
+        self.spoiled |= spoiled
+        return spoiled
+
+
+class FreesAtOnce(Scheduler):
     """Blocks are freed at once, even under a step in flight that a load might overtake."""
-    return False
+
+    def can_free(self, request: Request) -> bool:
+        return True
 
 
-def idles_during_sends() -> bool:
+class IdlesDuringSends(Scheduler):
     """The loop stops when no request is open, though transfers may still hold blocks."""
-    return False
+
+    def has_work(self) -> bool:
+        return self.has_requests()

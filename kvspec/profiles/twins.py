@@ -1,88 +1,117 @@
-"""A broken twin for each property of the contract."""
+"""A broken twin for each property of the contract: the reference with one departure that the property must catch."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from kvspec.reference import caching, turns
-from kvspec.reference.request import Chunk, Rank, Request, Turn
-from kvspec.reference.rules import SOUND, Rules
-from kvspec.reference.sizing import Ask, first_kept_column, reserve
-from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, round_down
-from kvspec.spec.chunks import chunk_size
-from kvspec.spec.layout import GroupLayout, Layout
-from kvspec.spec.scenario import PauseMode
+from kvspec.profiles.variants import variant
+from kvspec.reference.engine import Reference
+from kvspec.reference.kv_cache import KVCache
+from kvspec.reference.limits import Ask, Limits
+from kvspec.reference.prefix_cache import PrefixCache
+from kvspec.reference.queue import WaitingQueue
+from kvspec.reference.request import Chunk, Request, Tables
+from kvspec.reference.results import Results
+from kvspec.reference.scheduler import Scheduler
+from kvspec.spec.arithmetic import Blocks, Position, Tokens, round_down
+from kvspec.spec.layout import GroupLayout
 from kvspec.spec.trace import Ending
 
-
-def round_chunks_down(layout: Layout, ask: Ask, count: Tokens) -> Tokens:
-    return count if ask.start + count >= ask.known else round_down(count, layout.block_size)
+TWINS: dict[str, Reference] = {}
 
 
-def preempt_the_longest_running(running: Sequence[Rank], by_priority: bool) -> Rank:
-    return running[0]
+def twin_of(broken_property: str) -> Callable[[type], type]:
+    def register(departure: type) -> type:
+        TWINS[broken_property] = variant(departure)
+        return departure
+
+    return register
 
 
-def release_nothing(group: GroupLayout, settled: Position) -> Column:
-    return 0
+@twin_of("progress")
+class RoundChunksDown(Limits):
+    def align(self, ask: Ask, count: Tokens) -> Tokens:
+        return count if ask.start + count >= ask.known else round_down(count, self.layout.block_size)
 
 
-def release_a_token_early(group: GroupLayout, settled: Position) -> Column:
-    return first_kept_column(group, settled + 1)
+@twin_of("completion")
+class PreemptTheLongestRunning(Scheduler):
+    def victim(self) -> Request:
+        return self.running[0]
 
 
-def leave_out_the_last_token(layout: Layout, request: Request, end: Position) -> Hashable:
-    return caching.cache_key(layout, request, end - 1)
+@twin_of("window-bound")
+class ReleaseNothing(KVCache):
+    def release_point(self, group: GroupLayout, request: Request) -> Position:
+        return 0
 
 
-def leak_on_abort(held: Sequence[BlockId], aborted: bool) -> Sequence[BlockId]:
-    return held[:-1] if aborted else held
+@twin_of("kv-content")
+class LeaveOutTheLastToken(PrefixCache):
+    def key(self, request: Request, end: Position) -> Hashable:
+        return super().key(request, end - 1)
 
 
-def overrun_the_budget(wanted: Tokens, start: Position, budget: Tokens, threshold: Tokens, length: Tokens) -> Tokens:
-    return chunk_size(wanted, start, budget + 1, threshold, length)
+@twin_of("kv-lifetime")
+class ReleaseATokenEarly(KVCache):
+    def release_point(self, group: GroupLayout, request: Request) -> Position:
+        return request.settled + 1
 
 
-def end_a_token_early(turn: Turn, token: int, length: Tokens, max_model_len: Tokens) -> Ending | None:
-    return turns.ending(turn, token, length + 1, max_model_len)
+@twin_of("conservation")
+class LeakOnAbort(KVCache):
+    def free(self, request: Request) -> None:
+        for blocks in self.detach(request):
+            self.pool.give_back(blocks[:-1] if request.status == "aborted" else blocks)
 
 
-def newest_first(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[int, ...]:
-    return (-rank.number,)
+@twin_of("step-limits")
+class OverrunTheBudget(Limits):
+    def count(self, ask: Ask) -> Tokens:
+        return super().count(replace(ask, budget=ask.budget + 1))
 
 
-def preempt_in_advance(refused: bool, free: Blocks) -> bool:
-    return refused or free == 0
+@twin_of("ledger")
+class EndATokenEarly(Results):
+    def ending(self, request: Request, token: int) -> Ending | None:
+        return super().ending(request, token) or ("length" if request.outputs + 1 >= request.turn.max_tokens else None)
 
 
-def break_ties_by_object(rank: Rank, by_priority: bool, is_aside: bool) -> tuple[object, ...]:
-    return (rank.priority, rank.arrival, object()) if by_priority else (rank.number,)
+@twin_of("watermark")
+class EatABlockOfTheReserve(Limits):
+    def reserve(self, running: int) -> Blocks:
+        return max(0, super().reserve(running) - 1)
 
 
-def eat_a_block_of_the_reserve(layout: Layout, running: int) -> Blocks:
-    return max(0, reserve(layout, running) - 1)
+@twin_of("fairness")
+class NewestFirst(WaitingQueue):
+    def in_order(self) -> list[Request]:
+        return sorted(self, key=lambda request: -request.number)
 
 
-def admit_while_draining(pause: PauseMode | None, is_aside: bool) -> bool:
-    return pause == "keep"
+@twin_of("no-thrash")
+class PreemptInAdvance(Scheduler):
+    def fit(self, chunk: Chunk, tables: Tables, reserve: Blocks = 0) -> bool:
+        fits = super().fit(chunk, tables, reserve)
+        if fits and not chunk.admitted and self.kv.pool.free == 0 and len(self.running) > 1:
+            self.make_room_for(chunk.request)
+        return fits
 
 
-def zero_on_admission_only(chunk: Chunk) -> bool:
-    return chunk.admitted and chunk.count > 0
+@twin_of("pause")
+class AdmitWhileDraining(Scheduler):
+    def is_paused(self, request: Request) -> bool:
+        return self.pause == "keep"
 
 
-TWINS: dict[str, Rules] = {
-    "progress": replace(SOUND, align=round_chunks_down),
-    "completion": replace(SOUND, victim=preempt_the_longest_running),
-    "window-bound": replace(SOUND, first_kept_column=release_nothing),
-    "kv-content": replace(SOUND, cache_key=leave_out_the_last_token),
-    "kv-lifetime": replace(SOUND, first_kept_column=release_a_token_early),
-    "conservation": replace(SOUND, blocks_to_return=leak_on_abort),
-    "step-limits": replace(SOUND, chunk_size=overrun_the_budget),
-    "ledger": replace(SOUND, ending=end_a_token_early),
-    "watermark": replace(SOUND, reserve=eat_a_block_of_the_reserve),
-    "fairness": replace(SOUND, order=newest_first),
-    "no-thrash": replace(SOUND, must_make_room=preempt_in_advance),
-    "pause": replace(SOUND, is_held=admit_while_draining),
-    "zeroing": replace(SOUND, zeroes=zero_on_admission_only),
-    "no-crash": replace(SOUND, order=break_ties_by_object),
-}
+@twin_of("zeroing")
+class ZeroOnAdmissionOnly(KVCache):
+    def zeroes(self, chunk: Chunk) -> bool:
+        return chunk.admitted and super().zeroes(chunk)
+
+
+@twin_of("no-crash")
+class BreakTiesByObject(WaitingQueue):
+    def in_order(self) -> list[Request]:
+        if not self.by_priority:
+            return super().in_order()
+        return sorted(self, key=lambda request: (request.asked.priority, request.arrival, object()))

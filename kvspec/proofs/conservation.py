@@ -1,7 +1,7 @@
 """One allocation step keeps the pool's books."""
 
 from kvspec.proofs.layouts import MAMBA, cache_group, layout
-from kvspec.reference.sizing import first_kept_column, has_room, slot_columns
+from kvspec.reference.limits import first_kept_column, has_room, slot_columns
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import theorem

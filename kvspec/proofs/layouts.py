@@ -1,13 +1,17 @@
-"""Layouts whose numbers may be symbolic."""
+"""Layouts and requests whose numbers may be symbolic."""
 
 from dataclasses import replace
 from typing import Any
 
+from kvspec.harness.fake_model import text_of
+from kvspec.reference.limits import Ask, Limits
+from kvspec.reference.request import Chunk, Request, Turn
 from kvspec.reference.startup import layout_of
 from kvspec.solver.symbolic import assume, compare_multiples
-from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.config import Config, Group
 from kvspec.spec.layout import Drafter, GroupKind, GroupLayout, Layout
+from kvspec.spec.scenario import Add
 
 FULL, WINDOW, CHUNKED, MAMBA = range(4)
 KINDS: tuple[GroupKind, ...] = ("full", "window", "chunked-local", "mamba")
@@ -39,6 +43,19 @@ def layout(groups: tuple[GroupLayout, ...], length: Tokens, budget: Tokens, **mo
     } | more
     made = replace(layout_of(Config()), groups=groups, block_size=block, **given)
     return replace(made, drafter="eagle") if made.lookahead > 0 and made.draft_slots == 0 else made
+
+
+def count_when_first(limits: Limits, *, start: Position, known: Tokens, admitted: bool, drafts: Tokens = 0) -> Tokens:
+    """The tokens that a request gets of a step that is empty."""
+    budget = limits.budget_left(tokens=0, requests=0)
+    return limits.count(Ask(start=start, known=known, drafts=drafts, admitted=admitted, budget=budget))
+
+
+def chunk_of(start: Position, count: Tokens) -> Chunk:
+    """A chunk of a waiting request that has computed all before `start`."""
+    asked, turn = Add("r1", (("text1", 1),)), Turn(prompt=1, max_tokens=1, stop_token=None)
+    request = Request(asked=asked, arrival=0, number=0, text=text_of(asked.prompt), turn=turn, settled=start)
+    return Chunk(request=request, start=start, count=count, admitted=True)
 
 
 def config_of(layout: Layout) -> Config:

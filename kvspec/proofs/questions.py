@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kvspec.proofs.layouts import CHUNKED, FULL, KINDS, MAMBA, WINDOW, config_of
-from kvspec.proofs.liveness import fits, gets_a_token, limits, lookahead_fits, pool
-from kvspec.reference.rules import Rules
+from kvspec.proofs.liveness import fits, gets_a_token, lookahead_fits, pool, step_layout
+from kvspec.reference.engine import Reference
 from kvspec.solver.prover import Claim, Values
 from kvspec.solver.symbolic import assume
 from kvspec.spec.layout import Drafter, Layout
@@ -26,26 +26,27 @@ class Question:
     """Values to try first in a counterexample. A claim speaks of all positions, but a run reaches only some."""
 
 
-def questions(rules: Rules) -> Iterator[Question]:
+def questions(engine: Reference) -> Iterator[Question]:
     for mamba in (False, True):
         for drafter in DRAFTERS:
-            yield _token(rules, mamba, drafter)
+            yield _token(engine, mamba, drafter)
     for kind in (FULL, WINDOW, CHUNKED, MAMBA):
-        yield _fit(rules, (kind,), looks_ahead=False)
+        yield _fit(engine, (kind,), looks_ahead=False)
     for kind in (WINDOW, CHUNKED, MAMBA):
-        yield _fit(rules, (FULL, kind), looks_ahead=False)
+        yield _fit(engine, (FULL, kind), looks_ahead=False)
     for kind in (FULL, WINDOW, CHUNKED):
-        yield _fit(rules, (kind,), looks_ahead=True)
+        yield _fit(engine, (kind,), looks_ahead=True)
 
 
 def _request(name: str, known: int) -> Add:
     return Add(name, (("text1", known),))
 
 
-def _token(rules: Rules, mamba: bool, drafter: Drafter) -> Question:
+def _token(engine: Reference, mamba: bool, drafter: Drafter) -> Question:
     def layout(block: int, length: int, budget: int, threshold: int, whole: int, drafts: int, **_: int) -> Layout:
         lookahead = drafts if drafter in ("eagle", "draft-model") else 0
-        return limits(mamba, block, length, budget, threshold, whole, drafts, lookahead, int(drafter == "draft-model"))
+        share = 1 if drafter == "draft-model" else 0
+        return step_layout(mamba, block, length, budget, threshold, whole, drafts, lookahead, share)
 
     def claim(
         block: int,
@@ -59,7 +60,7 @@ def _token(rules: Rules, mamba: bool, drafter: Drafter) -> Question:
         admitted: int,
     ) -> bool:
         assume(drafts == 0 if drafter == "none" else drafts >= 1)
-        return gets_a_token(rules, layout(block, length, budget, threshold, whole, drafts), start, known, admitted)
+        return gets_a_token(engine, layout(block, length, budget, threshold, whole, drafts), start, known, admitted)
 
     def scenario(values: Values) -> Scenario:
         config, known = config_of(layout(**values)), values["known"]
@@ -78,19 +79,19 @@ def _token(rules: Rules, mamba: bool, drafter: Drafter) -> Question:
     )
 
 
-def _fit(rules: Rules, kinds: tuple[int, ...], looks_ahead: bool) -> Question:
+def _fit(engine: Reference, kinds: tuple[int, ...], looks_ahead: bool) -> Question:
     def claim(
         block: int, span: int, length: int, budget: int, lookahead: int, blocks: int, done: int, known: int
     ) -> bool:
         assume(lookahead >= 1 if looks_ahead else lookahead == 0, span >= 2)
         given = pool(kinds, block, span, length, budget, lookahead, blocks)
-        return (lookahead_fits if looks_ahead else fits)(rules, given, done, known)
+        return (lookahead_fits if looks_ahead else fits)(engine.limits(given), done, known)
 
     def scenario(values: Values) -> Scenario:
         given = pool(kinds, *(values[name] for name in ("block", "span", "length", "budget", "lookahead", "blocks")))
         return Scenario(config_of(given), (_request("r1", values["known"]),))
 
-    usual = REAL_BLOCK | {"length": 128, "lookahead": 4 * looks_ahead}
+    usual = REAL_BLOCK | {"length": 128, "lookahead": 4 if looks_ahead else 0}
     groups = "+".join(KINDS[kind] for kind in kinds)
     what = "EAGLE's lookahead fits any pool with a block to spare" if looks_ahead else "chunks fit any accepted pool"
     return Question(

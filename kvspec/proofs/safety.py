@@ -1,8 +1,7 @@
 """What a request holds stays within its group's bound, each bound is reached, and nothing live is released."""
 
-from kvspec.proofs.layouts import CHUNKED, FULL, MAMBA, cache_group, hint_whole_chunks, layout
-from kvspec.reference import sizing
-from kvspec.reference.sizing import first_kept_column, slot_columns, state_columns
+from kvspec.proofs.layouts import CHUNKED, FULL, MAMBA, cache_group, chunk_of, hint_whole_chunks, layout
+from kvspec.reference.limits import Limits, first_kept_column, slot_columns, state_columns
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume, compare_multiples
 from kvspec.solver.theorem import theorem
@@ -119,7 +118,7 @@ def tables_cover_the_step_and_its_drafter(block: int, length: int, end: int, ahe
     assume(end >= 1, end <= length, ahead >= 0)
     group = cache_group(FULL, block, 1, has_drafter=bool(drafter))
     given = layout((group,), length, budget=1, lookahead=ahead)
-    columns = slot_columns(given, group, end, sizing.lookahead(given, group, is_fresh=True))
+    columns = Limits(given).table_length(group, chunk_of(start=0, count=end))
     slots = min(end + ahead, length) if drafter else end
     return (columns - 1) * block < slots <= columns * block
 

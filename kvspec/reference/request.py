@@ -1,4 +1,4 @@
-"""A request, as the scheduler sees it."""
+"""A request as the scheduler sees it, and its parts in steps."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -13,16 +13,6 @@ Tables = list[list[BlockId]]
 """One block table per cache group."""
 
 
-class Rank(NamedTuple):
-    """What an order of requests can go by."""
-
-    priority: int
-    arrival: int
-    number: int
-    """Its place in the order added."""
-    name: str
-
-
 class Turn(NamedTuple):
     """What a client asks for at one go. Only a streaming request has more than one."""
 
@@ -32,67 +22,59 @@ class Turn(NamedTuple):
     stop_token: int | None
 
 
-@dataclass
-class Reuse:
-    """What a request has had from the prefix cache and given to it, since it was last admitted."""
-
-    hit: Position = 0
-    fork: Position = 0
-    """Where it parts from a cached prefix that only some of the groups still have. 0 is nowhere."""
-    published: Position = 0
-    last_state: Position = 0
-    """The last Mamba state that it has published."""
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Request:
     asked: Add
-    rank: Rank
+    arrival: int
+    number: int
+    """Its place in the order added."""
     text: Text
     """The prompt, and the output of the steps that have settled."""
-    items: list[Item]
     turn: Turn
-    inputs: list[tuple[Input, int] | None] = field(default_factory=list)
-    """The turns to come, each with its arrival. None ends them."""
-    is_running: bool = False
-    has_ended: bool = False
+    items: list[Item] = field(default_factory=list)
+    """The media in its prompt."""
+    inputs: list[tuple[Input, int]] = field(default_factory=list)
+    """The turns to come, each with its arrival."""
+    has_all_input: bool = True
+    status: Literal["waiting", "running", "finished", "aborted"] = "waiting"
     waits_for: Literal["grammar", "load", "input"] | None = None
     load: Loading | None = None
     """An asynchronous load that has ended, until the request is admitted."""
     tables: Tables = field(default_factory=list)
-    """A queued request has blocks only after a load or a turn. It is then called parked."""
+    """A waiting request has blocks only after a load or a turn. It is then called parked."""
     settled: Position = 0
-    """How many tokens the settled steps have computed."""
+    """How many tokens have their KV, by the steps whose results are in."""
+    published: Position = 0
+    """How far its blocks are in the prefix cache."""
     in_flight: list["Chunk"] = field(default_factory=list)
-    outdated: list["Chunk"] = field(default_factory=list)
+    stale: list["Chunk"] = field(default_factory=list)
     """Steps in flight from before it was preempted. Their KV is lost, but their tokens still count."""
     discarded: list["Chunk"] = field(default_factory=list)
     """Steps in flight of which nothing counts."""
     drafts: list[int] = field(default_factory=list)
     """What its next step may verify."""
-    is_decoding: bool = False
-    """Its latest step samples."""
-    preemptions: int = 0
-    rest: int = 0
-    """The steps that it has yet to sit out."""
-    reuse: Reuse = field(default_factory=Reuse)
 
     @property
     def name(self) -> str:
         return self.asked.request
 
     @property
-    def prompt(self) -> Tokens:
-        return self.turn.prompt
-
-    @property
     def known(self) -> Tokens:
+        """The tokens whose values are known: vLLM's `num_tokens`."""
         return len(self.text)
 
     @property
+    def outputs(self) -> Tokens:
+        return self.known - self.turn.prompt
+
+    @property
     def position(self) -> Position:
-        """Where its next step starts, if every draft in flight is accepted."""
+        """Where its next step starts if every draft in flight is accepted: vLLM's `num_computed_tokens`."""
         return self.settled + sum(chunk.count for chunk in self.in_flight)
+
+    @property
+    def is_running(self) -> bool:
+        return self.status == "running"
 
     @property
     def is_loading(self) -> bool:
@@ -101,29 +83,27 @@ class Request:
 
     @property
     def samples_in_flight(self) -> int:
-        return sum(chunk.samples for chunk in self.in_flight)
+        return len([chunk for chunk in self.in_flight if chunk.samples])
 
     def discard_steps(self) -> None:
-        self.discarded += self.outdated + self.in_flight
-        self.in_flight, self.outdated, self.drafts = [], [], []
-
-    def undrafted(self, start: Position) -> Tokens:
-        """The known tokens from `start` on, or else the one that a step in flight is sampling."""
-        return max(1, self.known - start)
+        self.discarded += self.stale + self.in_flight
+        self.in_flight, self.stale, self.drafts = [], [], []
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Chunk:
-    """One request's part of a step."""
+    """One request's part of a step: `count` tokens from `start`, of which the last may be drafts."""
 
     request: Request
     start: Position
     count: Tokens
-    drafts: list[int]
-    samples: bool
     admitted: bool
+    """The request was waiting until this step."""
+    drafts: list[int] = field(default_factory=list)
+    samples: bool = False
+    """It reaches the end of the known tokens, so the model samples a new one."""
     loaded: Tokens = 0
-    """How many of the tokens before `start` a connector is to load. An asynchronous load has no other tokens."""
+    """How many of the tokens before `start` a connector is to load. An asynchronous load has a `count` of 0."""
     items: list[int] = field(default_factory=list)
     """The media that the step encodes for it."""
     new_blocks: Tables = field(default_factory=list)
@@ -135,3 +115,15 @@ class Chunk:
     @property
     def certain_end(self) -> Position:
         return self.end - len(self.drafts)
+
+
+@dataclass
+class Batch:
+    """A step, from when it is planned until it settles."""
+
+    chunks: list[Chunk] = field(default_factory=list)
+    preempted: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """The requests that asked for blocks in vain."""
+    deferred: list[BlockId] = field(default_factory=list)
+    """The blocks that are freed when it settles."""

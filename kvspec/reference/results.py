@@ -1,80 +1,94 @@
 """Takes in the result of the oldest step in flight: tokens, endings, and transfers that are over."""
 
+from kvspec.reference.limits import last_length
 from kvspec.reference.request import Chunk, Request
 from kvspec.reference.scheduler import Scheduler
-from kvspec.spec.trace import Output, Traffic
+from kvspec.spec.trace import Ending, Output, Traffic
 
 
-def settle(scheduler: Scheduler, sampled: list[list[int]], traffic: Traffic) -> list[Output]:
-    chunks, deferred = scheduler.in_flight.popleft()
-    scheduler.pool.give_back(deferred)
-    failed = {load.request: load for load in traffic.loaded if load.fails}
-    outputs, continuing = [], []
-    for chunk, tokens in zip(chunks, sampled, strict=True):
-        request = chunk.request
-        if request.name in failed and failed[request.name].synchronous:
-            request.settled = min(request.settled, failed[request.name].good_end)
-            request.discard_steps()
-        if chunk in request.discarded:
-            request.discarded.remove(chunk)
-        elif output := _take_in(scheduler, chunk, tokens):
-            outputs.append(output)
-            if output.ending and _goes_on(scheduler, request, trimmed=len(tokens) - len(output.tokens)):
+class Results:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler, self.layout = scheduler, scheduler.layout
+
+    def settle(self, sampled: list[list[int]], traffic: Traffic) -> list[Output]:
+        """`sampled` has the tokens of each of the step's chunks. Returns what is sent to clients."""
+        scheduler, batch = self.scheduler, self.scheduler.retire_step()
+        failed = [load for load in traffic.loaded if load.fails]
+        spoiled = scheduler.recover(failed) if failed else set()
+        outputs, continuing = [], []
+        for chunk, tokens in zip(batch.chunks, sampled, strict=True):
+            request = chunk.request
+            if chunk in request.discarded:
+                request.discarded.remove(chunk)
+                continue
+            output = self.take_in(chunk, tokens)
+            if output.tokens or output.ending:
+                outputs.append(output)
+            if output.ending and request.has_all_input and not request.inputs:
+                scheduler.finish(request, "finished")
+            elif output.ending:
                 continuing.append(request)
-    for request in continuing:
-        scheduler.withdraw(request)
-        scheduler.queue.append(request)
-    doomed = [each for each in (*scheduler.running, *scheduler.queue) if _has_failed(scheduler, each, set(failed))]
-    scheduler.bad_grammars.clear()
-    for request in doomed:
-        scheduler.remove(request, aborted=True)
-    _end_transfers(scheduler, traffic)
-    return outputs + [Output(request.name, [], "error") for request in doomed]
+        for request in continuing:
+            self.park_between_turns(request)
+        errors = self.end_with_errors(spoiled if self.layout.load_failure == "fail" else set())
+        self.end_transfers(traffic)
+        return outputs + errors
 
+    def take_in(self, chunk: Chunk, sampled: list[int]) -> Output:
+        """A request gets the sampled tokens up to the one that ends its turn. Accepted drafts have their KV."""
+        request = chunk.request
+        output = Output(request.name, [], "stop" if self.layout.pooling and chunk.samples else None)
+        for token in sampled:
+            request.text.extend([token])
+            output.tokens.append(token)
+            output.ending = self.ending(request, token)
+            if output.ending:
+                break
+        if chunk in request.stale:
+            request.stale.remove(chunk)
+        else:
+            request.in_flight.remove(chunk)
+            # It was planned as if all drafts before it would be accepted.
+            chunk.start = request.settled
+            request.settled = chunk.certain_end + len(output.tokens[1:])
+            self.scheduler.kv.cache.publish_settled(chunk)
+        if output.ending and request.asked.streaming:
+            self.end_turn(request)
+        return output
 
-def _take_in(scheduler: Scheduler, chunk: Chunk, sampled: list[int]) -> Output | None:
-    request, layout = chunk.request, scheduler.layout
-    output = Output(request.name, [], "stop" if layout.pooling and chunk.samples else None)
-    for token in sampled:
-        request.text.extend([token])
-        output.tokens.append(token)
-        output.ending = scheduler.rules.ending(request.turn, token, request.known, layout.max_model_len)
-        if output.ending:
-            break
-    if chunk in request.outdated:
-        request.outdated.remove(chunk)
-    else:
-        request.in_flight.remove(chunk)
-        chunk.start = request.settled
-        request.settled = chunk.certain_end + len(output.tokens[1:])
-        scheduler.cache.publish(chunk, scheduler.rules.published_when_settled(layout, request))
-    return output if output.tokens or output.ending else None
+    def ending(self, request: Request, token: int) -> Ending | None:
+        """A turn ends with its stop token, at `max_tokens`, or at the model length."""
+        turn = request.turn
+        if token == turn.stop_token:
+            return "stop"
+        is_long = request.known >= last_length(turn.prompt, turn.max_tokens, self.layout.max_model_len)
+        return "length" if is_long else None
 
-
-def _goes_on(scheduler: Scheduler, request: Request, trimmed: int) -> bool:
-    """At the end of a turn, a request leaves unless it streams and its input has not ended."""
-    if request.asked.streaming:
-        scheduler.rules.on_turn_end(scheduler.layout, request, trimmed)
+    def end_turn(self, request: Request) -> None:
+        """Steps in flight past the end of a streaming turn count for nothing."""
         request.discard_steps()
-    if not request.asked.streaming or request.inputs == [None]:
-        scheduler.remove(request, aborted=False)
-        return False
-    request.waits_for = "input"
-    if request.inputs and (following := request.inputs.pop(0)):
-        scheduler.begin_turn(request, *following)
-    return True
 
+    def park_between_turns(self, request: Request) -> None:
+        request.waits_for = "input"
+        if request.inputs:
+            self.scheduler.begin_turn(request)
+        self.scheduler.withdraw(request)
+        self.scheduler.waiting.append(request)
 
-def _has_failed(scheduler: Scheduler, request: Request, failed_loads: set[str]) -> bool:
-    return request in scheduler.bad_grammars or (
-        request.name in failed_loads and scheduler.layout.load_failure == "fail"
-    )
+    def end_with_errors(self, failed_loads: set[str]) -> list[Output]:
+        scheduler = self.scheduler
+        names = failed_loads | {request.name for request in scheduler.bad_grammars}
+        scheduler.bad_grammars.clear()
+        doomed = [each for each in (*scheduler.running, *scheduler.waiting) if each.name in names] if names else []
+        for request in doomed:
+            scheduler.finish(request, "aborted")
+        return [Output(request.name, [], "error") for request in doomed]
 
-
-def _end_transfers(scheduler: Scheduler, traffic: Traffic) -> None:
-    loads = {load.request: load for load in traffic.loaded if not load.synchronous}
-    for request in scheduler.queue:
-        request.load = loads.get(request.name, request.load)
-    for name in (*sorted(loads), *sorted(traffic.sent)):
-        if name in scheduler.lingering:
-            scheduler.free(*scheduler.lingering.pop(name))
+    def end_transfers(self, traffic: Traffic) -> None:
+        scheduler = self.scheduler
+        loads = {load.request: load for load in traffic.loaded if not load.synchronous}
+        for request in scheduler.waiting if loads else ():
+            request.load = loads.get(request.name, request.load)
+        for name in (*sorted(loads), *sorted(traffic.sent)):
+            if name in scheduler.transferring:
+                scheduler.free(scheduler.transferring.pop(name))

@@ -1,27 +1,35 @@
 """What the reference makes of a config."""
 
-from kvspec.reference.media import encoder_room
+from kvspec.reference.limits import Limits
 from kvspec.reference.pool import NULL_BLOCK
-from kvspec.reference.rules import Rules
+from kvspec.spec.arithmetic import Blocks, Tokens
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.layout import EncoderLayout, GroupLayout, Layout
 
 
-def accepted_layout(config: Config, rules: Rules) -> Layout:
-    if config.engine_args:
-        raise Unsupported("the reference takes no engine_args")
-    if config.encoder == "cross" and (config.prefix_cache or config.connector != "none"):
-        raise Unsupported("cross-attention blocks are neither cached nor transferred")
-    if reason := rules.lacking(config):
-        raise Unsupported(reason)
-    layout = rules.adjust(config, layout_of(config))
-    if reason := rules.limits_refusal(layout):
-        raise Refused(reason)
-    pool, needed = rules.pool_to_check(config, layout), rules.least_pool(layout)
-    if pool < needed:
-        raise Refused(f"one request can need a pool of {needed} blocks, but there are {pool}")
-    return layout
+class Startup:
+    def __init__(self, config: Config) -> None:
+        if config.engine_args:
+            raise Unsupported("the reference takes no engine_args")
+        if config.encoder == "cross" and (config.prefix_cache or config.connector != "none"):
+            raise Unsupported("cross-attention blocks are neither cached nor transferred")
+        self.config = config
+
+    def layout(self) -> Layout:
+        """The config is taken as it is."""
+        return layout_of(self.config)
+
+    def check(self, limits: Limits) -> None:
+        if reason := limits.refusal():
+            raise Refused(reason)
+        pool, needed = self.pool_to_check(limits.layout), limits.least_pool()
+        if pool < needed:
+            raise Refused(f"one request can need a pool of {needed} blocks, but there are {pool}")
+
+    def pool_to_check(self, layout: Layout) -> Blocks:
+        """Start-up checks the pool that is in effect, not the memory on offer."""
+        return layout.pool_blocks
 
 
 def layout_of(config: Config) -> Layout:
@@ -69,4 +77,16 @@ def layout_of(config: Config) -> Layout:
 
 def _encoder(config: Config) -> EncoderLayout:
     room, cross = encoder_room(config.token_budget, config.media_size), config.encoder == "cross"
-    return EncoderLayout(cross, config.media_size, room, room, config.whole_media, keeps_outputs=not cross)
+    return EncoderLayout(
+        cross=cross,
+        largest_item=config.media_size,
+        budget=room,
+        cache_size=room,
+        whole_items=config.whole_media,
+        keeps_outputs=not cross,
+    )
+
+
+def encoder_room(token_budget: Tokens, largest_item: Tokens) -> Tokens:
+    """The encoder's budget and its cache are each a step's tokens, or the largest item if that is more."""
+    return max(token_budget, largest_item)

@@ -15,7 +15,6 @@ from kvspec.files.settings import PluginSettings, read_settings
 from kvspec.harness.player import run_scenario
 from kvspec.profiles import RULE_SETS, profile
 from kvspec.reference.engine import Reference
-from kvspec.reference.rules import Rules
 from kvspec.spec.engine import Backend, Engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
@@ -53,7 +52,7 @@ class Target:
     """What a search draws from."""
 
     @property
-    def rules(self) -> Rules | None:
+    def rules(self) -> Reference | None:
         return RULE_SETS.get(self.profile)
 
     def examine(self, scenario: Scenario) -> Result:
@@ -68,7 +67,7 @@ class Target:
 
 def reference_target(name: str) -> Target:
     description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
-    backend = InProcess(Reference(profile(name)))
+    backend = InProcess(profile(name))
     lacking = {feature: reason for feature in CONTROLS if (reason := why_lacking(feature, backend.run)) is not None}
     return Target(backend, description, lacking, name)
 

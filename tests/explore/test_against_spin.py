@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support import overriding
 
 from kvspec.explore.exploring import find_model
 from kvspec.explore.walk import Limits, explore
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
+from kvspec.reference.startup import Startup
 
 pytestmark = pytest.mark.skipif(not (shutil.which("spin") and shutil.which("gcc")), reason="needs spin and gcc")
 
@@ -34,6 +36,6 @@ def test_states_and_edges_are_equal_where_the_contract_holds(tmp_path):
 def test_both_find_the_stall_in_a_pool_that_is_too_small(tmp_path):
     model = find_model("preemption")
     small = replace(model, config=replace(model.config, pool_blocks=3))
-    found = explore(small, replace(SOUND, least_pool=lambda layout: 0), Limits())
+    found = explore(small, overriding(Startup, check=lambda *_: None), Limits())
     assert found.violations or found.graph.livelocks()
     assert spin(tmp_path, 2)[0] == 1

@@ -10,7 +10,7 @@ from kvspec.explore.walk import Limits, digest, explore
 from kvspec.explore.world import World
 from kvspec.profiles import PROFILES
 from kvspec.profiles.twins import TWINS
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
 from kvspec.search.summary import Summary
 from kvspec.spec.scenario import Add, Step
 from kvspec.subjects.backends import Target, reference_target

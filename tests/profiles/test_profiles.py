@@ -1,10 +1,15 @@
-from dataclasses import fields
-from inspect import getdoc
+import pickle
+from inspect import isfunction
 
 import pytest
-from support import add, assert_bad_input, kvspec, scenario, searched
+from support import REFERENCE, add, assert_bad_input, kvspec, scenario, searched
 
-from kvspec.profiles import PROFILES, RULE_SETS, departures, engine_of
+from kvspec.generate.mixes import WEIGHTS
+from kvspec.generate.walker import Walker
+from kvspec.profiles import PROFILES, departures, engine_of
+from kvspec.profiles.bookkeeping import BOOKKEEPING
+from kvspec.profiles.twins import TWINS
+from kvspec.profiles.variants import mixins_of, variant
 from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
 from kvspec.subjects.backends import InProcess
@@ -12,12 +17,29 @@ from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import examine
 
 
-@pytest.mark.parametrize("name", RULE_SETS)
-def test_each_rule_choice_has_a_name_and_a_sentence(name):
-    for rule in fields(RULE_SETS[name]):
-        choice = getattr(RULE_SETS[name], rule.name)
-        assert choice.__name__.isidentifier()
-        assert getdoc(choice).endswith(".")
+@pytest.mark.parametrize("name", PROFILES)
+def test_each_departure_and_gap_has_a_sentence(name):
+    for mixin in set(mixins_of(PROFILES[name])) - set(BOOKKEEPING):
+        assert mixin.__doc__.strip().endswith("."), mixin
+
+
+def test_no_departure_overrides_a_method_that_is_gone():
+    engines = (*PROFILES.values(), *TWINS.values())
+    for mixin in {mixin for engine in engines for mixin in mixins_of(engine)} - set(BOOKKEEPING):
+        methods = [name for name, value in vars(mixin).items() if isfunction(value) and not name.startswith("_")]
+        assert methods, mixin
+        assert [name for name in methods if not hasattr(mixin.__base__, name)] == [], mixin
+
+
+def test_bookkeeping_alone_changes_nothing():
+    walker, engine = Walker(1, frozenset(WEIGHTS)), InProcess(variant(*BOOKKEEPING))
+    for case in (walker.scenario() for _ in range(100)):
+        assert engine.run(case) == REFERENCE.run(case)
+
+
+def test_a_profile_with_a_departure_put_back_can_be_sent_to_a_worker():
+    engine = engine_of("vllm-0.36.0", ["preempts_itself"])
+    assert pickle.loads(pickle.dumps(engine)) == engine != PROFILES["vllm-0.36.0"]
 
 
 def test_putting_one_departure_back_mends_the_mamba_hang():
@@ -42,7 +64,7 @@ def test_a_departure_that_the_profile_lacks_is_an_error():
 def test_two_profiles_differ_as_a_list_of_changes(tmp_path):
     changes = kvspec("profiles", "vllm-0.16.0", "vllm-0.18.0", cwd=tmp_path).stdout
     assert "+ block_within_budget: To cache Mamba states, the budget and the threshold must each cover" in changes
-    assert "victim" not in changes
+    assert "scheduler.victim" not in changes
 
 
 def test_a_release_without_a_profile_gets_the_nearest_named(tmp_path):

@@ -8,17 +8,15 @@ import cvc5
 import pytest
 import z3
 
-from kvspec.profiles import PROFILES
+from kvspec.profiles import RULE_SETS
 from kvspec.proofs.catalogue import THEOREMS
-from kvspec.proofs.layouts import cache_group
-from kvspec.proofs.liveness import blocks_for_chunk, limits, pool
-from kvspec.reference import sizing
-from kvspec.reference.rules import SOUND
+from kvspec.proofs.layouts import cache_group, count_when_first
+from kvspec.proofs.liveness import blocks_for_chunk, pool, step_layout
+from kvspec.reference.limits import has_room, last_length
 from kvspec.solver.paths import Excluded, all_paths
 from kvspec.solver.prover import prove, smtlib
 from kvspec.solver.symbolic import Integer, assume, term
 from kvspec.spec import arithmetic, chunks
-from kvspec.spec.config import Config
 
 
 def cvc5_answer(script):
@@ -53,15 +51,15 @@ def bound(kind, block, span, steps, chunk, drafts, lookahead, length):
     return group.bound(steps=steps, chunk=chunk, drafts=drafts, lookahead=lookahead, length=length)
 
 
-def count(rules, mamba, block, length, budget, threshold, whole, drafts, share, start, wanted, known, admitted):
-    layout = limits(mamba, block, length, budget, threshold, whole, drafts, drafts, share)
-    refused = rules.limits_refusal(layout) is not None
-    return 2 * rules.count(rules.adjust(Config(), layout), sizing.Ask(start, wanted, known, bool(admitted))) + refused
+def count(engine, mamba, block, length, budget, threshold, whole, drafts, share, start, known, admitted):
+    limits = engine.limits(step_layout(mamba, block, length, budget, threshold, whole, drafts, drafts, share))
+    refused = limits.refusal() is not None
+    return 2 * count_when_first(limits, start=start, known=known, admitted=bool(admitted)) + refused
 
 
-def blocks(rules, kind, block, span, length, budget, lookahead, done, known):
-    layout = pool((kind,), block, span, length, budget, lookahead, 1)
-    return 1000 * rules.least_pool(layout) + blocks_for_chunk(rules, layout, done, known)
+def blocks(engine, kind, block, span, length, budget, lookahead, done, known):
+    limits = engine.limits(pool((kind,), block, span, length, budget, lookahead, 1))
+    return 1000 * limits.least_pool() + blocks_for_chunk(limits, done, known)
 
 
 def own_functions(module):
@@ -75,13 +73,13 @@ def own_functions(module):
 FUNCTIONS = {
     **own_functions(arithmetic),
     **own_functions(chunks),
-    "has_room": sizing.has_room,
-    "last_length": sizing.last_length,
+    "has_room": has_room,
+    "last_length": last_length,
     "bound": bound,
     **{
         f"{function.__name__}-{name}": partial(function, rules)
         for function in (count, blocks)
-        for name, rules in {"reference": SOUND, **PROFILES}.items()
+        for name, rules in RULE_SETS.items()
     },
 }
 

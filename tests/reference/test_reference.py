@@ -1,6 +1,6 @@
 from support import REFERENCE, add, in_process, scenario, searched
 
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Step
 from kvspec.spec.trace import Scheduled

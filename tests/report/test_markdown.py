@@ -1,12 +1,10 @@
-from dataclasses import replace
-
 import pytest
 from markdown_it import MarkdownIt
-from support import ROOT, add, assert_bad_input, in_process, kvspec, scenario
+from support import ROOT, add, assert_bad_input, in_process, kvspec, overriding, scenario
 
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.names import EngineName
-from kvspec.reference.rules import SOUND
+from kvspec.reference.results import Results
 from kvspec.report.bug_report import Sighting, bug_report
 from kvspec.report.job_summary import MAX_BYTES
 from kvspec.report.saved import save
@@ -26,7 +24,7 @@ def marked_up_run(folder):
         raise ValueError(MARKUP)
 
     summary = Summary(MARKUP, remarks=[MARKUP], not_checked=[MARKUP])
-    replay(in_process(replace(SOUND, ending=complain)), scenario(add("MARK ``` <b>", 1)), summary)
+    replay(in_process(overriding(Results, ending=complain)), scenario(add("MARK ``` <b>", 1)), summary)
     summary.known.append((summary.findings[0], MARKUP))
     return summary, [save(summary.findings[0], MARKUP, folder)]
 

@@ -1,13 +1,13 @@
 import json
 import shlex
-from dataclasses import replace
 
 from junitparser import JUnitXml
-from support import add, in_process, scenario
+from support import add, in_process, overriding, scenario
 
 from kvspec.files.scenarios import load_scenario
 from kvspec.profiles.twins import TWINS
-from kvspec.reference.rules import SOUND
+from kvspec.reference.engine import SOUND
+from kvspec.reference.results import Results
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
 from kvspec.report.saved import save
@@ -45,7 +45,7 @@ def test_an_engines_message_stays_text(tmp_path):
     def complain(*arguments):
         raise ValueError("</failure> & \x00\x1b[31m")
 
-    summary, findings = replayed(replace(SOUND, ending=complain), scenario(add("<a>", 1)), tmp_path)
+    summary, findings = replayed(overriding(Results, ending=complain), scenario(add("<a>", 1)), tmp_path)
     assert cases(summary, findings)["no-crash:raise:ValueError@complain"] == ["Failure"]
     assert "</failure> & \\x00\\x1b[31m" in finding_text(findings[0])
 

@@ -1,14 +1,12 @@
 """The page of a finding, in real Chromium."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 from support import ROOT, add, in_process, kvspec, scenario
 
 from kvspec.profiles.twins import TWINS
-from kvspec.reference.rules import SOUND
 from kvspec.report.saved import save
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Step
@@ -101,7 +99,7 @@ def test_a_thousand_steps_draw_only_what_is_near(failure_of):
 
 
 def test_the_blocks_of_a_request_that_has_ended_show_as_cached(failure_of):
-    twin = replace(SOUND, blocks_to_return=TWINS["conservation"].blocks_to_return)
+    twin = TWINS["conservation"]
     page = failure_of(twin, add("a", 33), Step(1), add("b", 3, 9), Step(2), Abort("b"), prefix_cache=True)
     assert texts(page, ".pool .cached") == ["1\ncached", "2\ncached"]
 

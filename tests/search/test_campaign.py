@@ -1,10 +1,9 @@
-from dataclasses import replace
-
-from support import REFERENCE, add, in_process, scenario, searched
+from support import REFERENCE, add, in_process, overriding, scenario, searched
 
 from kvspec.generate.walker import Walker
-from kvspec.profiles.twins import TWINS, leak_on_abort
-from kvspec.reference.rules import SOUND
+from kvspec.profiles.twins import TWINS, BreakTiesByObject, LeakOnAbort
+from kvspec.profiles.variants import variant
+from kvspec.reference.limits import Limits
 from kvspec.spec.config import Config, Group
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Abort, Step
@@ -20,7 +19,7 @@ def test_a_seed_gives_the_same_findings_every_time():
 
 
 def test_the_search_goes_on_past_a_finding_and_reports_each_bug_once():
-    two_bugs = replace(TWINS["no-crash"], blocks_to_return=leak_on_abort)
+    two_bugs = variant(BreakTiesByObject, LeakOnAbort)
     summary = searched(in_process(two_bugs), 150, features={"priority", "abort"})
     assert sorted((each.violation.property, *each.needs) for each in summary.findings) == [
         ("conservation", "abort"),
@@ -70,7 +69,7 @@ def test_a_failure_that_a_fresh_worker_does_not_repeat_is_no_finding_and_no_pass
 
 
 def test_an_engine_that_refuses_everything_is_inconclusive():
-    summary = searched(in_process(replace(SOUND, limits_refusal=lambda layout: "no")), 20)
+    summary = searched(in_process(overriding(Limits, refusal=lambda _: "no")), 20)
     assert (summary.verdict, summary.reason) == ("inconclusive", "no request ran")
 
 

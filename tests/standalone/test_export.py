@@ -37,7 +37,7 @@ class Adapter:
             raise (Refused if self.state == "refuses" else Unsupported)("no")
         if config.prefix_cache and self.state == "refuses-the-feature":
             raise Refused("no")
-        return (Reference(TWINS["step-limits"]) if self.state == "faulty" else Reference()).start(config, trace)
+        return (TWINS["step-limits"] if self.state == "faulty" else Reference()).start(config, trace)
 
     def disown(self, error):
         pass

@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 import pytest
-from support import add, assert_bad_input, in_process, kvspec, report, scenario, searched
+from support import add, assert_bad_input, in_process, kvspec, overriding, report, scenario, searched
 
+from kvspec.profiles.blocks import UncachedBlocksFirst
 from kvspec.profiles.twins import TWINS
-from kvspec.reference import sizing
-from kvspec.reference.rules import SOUND
+from kvspec.profiles.variants import variant
+from kvspec.reference.engine import SOUND, EngineCore
+from kvspec.reference.limits import Limits
+from kvspec.reference.prefix_cache import PrefixCache
+from kvspec.reference.startup import Startup, layout_of
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Step
 from kvspec.subjects.pair import Pair
@@ -17,29 +21,33 @@ def against_sound(rules, **options):
     return Pair((in_process(SOUND), in_process(rules)), ("sound", "other"), **options)
 
 
-SMALLER_CHUNKS = replace(SOUND, threshold=lambda layout, alone: 0 if layout.whole_prompts else 7)
+SMALLER_CHUNKS = overriding(Limits, threshold=lambda self, _: 0 if self.layout.whole_prompts else 7)
 TWO = (add("a", 16, 9), add("b", 16, 9))
 
 
 @pytest.mark.parametrize(
     ("rules", "case", "key"),
     [
-        (replace(SOUND, limits_refusal=lambda layout: "no"), scenario(*TWO), "refusal:second"),
-        (replace(SOUND, adjust=lambda config, layout: replace(layout, max_running=3)), scenario(*TWO), "layout"),
-        (replace(SOUND, issues_another=lambda *_: False), scenario(*TWO, async_steps=True), "timing"),
+        (overriding(Limits, refusal=lambda _: "no"), scenario(*TWO), "refusal:second"),
         (
-            replace(SOUND, victim=lambda running, _: running[0]),
+            overriding(Startup, layout=lambda self: replace(layout_of(self.config), max_running=3)),
+            scenario(*TWO),
+            "layout",
+        ),
+        (overriding(EngineCore, issues_another=lambda *_: False), scenario(*TWO, async_steps=True), "timing"),
+        (
+            TWINS["completion"],
             scenario(*TWO, pool_blocks=4, max_model_len=32),
             "preemption",
         ),
         (TWINS["fairness"], scenario(*TWO, max_running=1), "admission"),
         (
-            replace(SOUND, spare_hits=lambda *_: 1),
+            overriding(PrefixCache, last_edge=lambda *_: 0),
             scenario(add("a", 40), Step(), add("b", 40, segment="a"), prefix_cache=True),
             "prefix-hit",
         ),
         (SMALLER_CHUNKS, scenario(*TWO), "token-count"),
-        (replace(SOUND, lookahead=lambda *_: 16), scenario(*TWO), "blocks"),
+        (overriding(Limits, lookahead=lambda *_: 16), scenario(*TWO), "blocks"),
         (TWINS["ledger"], scenario(*TWO), "ending"),
     ],
 )
@@ -48,7 +56,7 @@ def test_each_kind_of_difference_is_told_apart(rules, case, key):
 
 
 def test_block_numbers_are_no_difference():
-    renumbered = replace(SOUND, stays_warm=lambda is_cached: False)
+    renumbered = variant(UncachedBlocksFirst)
     case = scenario(add("a", 40), Step(2), add("b", 40))
     assert in_process(renumbered).backend.run(case) != in_process(SOUND).backend.run(case)
     assert against_sound(renumbered).examine(case).verdict == "holds"
@@ -63,7 +71,7 @@ def test_the_side_that_breaks_the_contract_is_named():
 def test_an_intended_difference_passes_but_hides_no_fault(options):
     case = scenario(add("a", 40, 9), groups=(Group("window", 17),))
     assert against_sound(SMALLER_CHUNKS, **options).examine(case).verdict == "holds"
-    early = replace(SMALLER_CHUNKS, first_kept_column=lambda group, at: sizing.first_kept_column(group, at + 1))
+    early = replace(SMALLER_CHUNKS, kv=TWINS["kv-lifetime"].kv)
     key = against_sound(early, **options).examine(case).finding.key
     assert key == "agreement:verdict:second-breaks-kv-lifetime-not-held"
 

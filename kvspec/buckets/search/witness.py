@@ -10,7 +10,6 @@ from kvspec.buckets.spec.reach import Limits
 from kvspec.buckets.spec.runner import batches
 from kvspec.buckets.spec.shapes import Blocks, Phase, Shape, Tokens
 from kvspec.harness.player import run_scenario
-from kvspec.profiles import profile
 from kvspec.reference.engine import Reference
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
@@ -33,7 +32,7 @@ def witness(config: BucketConfig, phase: Phase, shape: Shape) -> Scenario | Lite
             scenario = Scenario(Config(**{knob: getattr(config, knob) for knob in knobs}), tuple(plan))
         except ValueError:
             return "too large"
-        run = run_scenario(Reference(profile("reference")), scenario)
+        run = run_scenario(Reference(), scenario)
         if isinstance(run, Run) and (phase, shape) in batches(limits, run.trace):
             return scenario
     return "failed"
