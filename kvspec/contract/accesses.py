@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from kvspec.contract.account import Span
+from kvspec.contract.request import Chunk
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.trace import Access
 
 
-def accesses_are_right(layout: Layout, spans: list[Span]) -> Iterator[Violation]:
+def accesses_are_right(layout: Layout, chunks: list[Chunk]) -> Iterator[Violation]:
     writers: dict[BlockId, str] = {}
-    for span in spans:
-        name = span.account.name
-        for index, (group, access) in enumerate(zip(layout.groups, span.work.accesses, strict=True)):
-            held = span.account.held[index] if span.account.held else ()
+    for chunk in chunks:
+        name = chunk.request.name
+        for index, (group, access) in enumerate(zip(layout.groups, chunk.work.accesses, strict=True)):
+            held = chunk.request.held[index] if chunk.request.held else ()
             if stray := {*access.read, *access.written}.difference(held):
-                message = f"{span} uses block {min(stray)} of a {group.kind} group, which it does not hold"
+                message = f"{chunk} uses block {min(stray)} of a {group.kind} group, which it does not hold"
                 yield Violation("kv-lifetime", "not-held", message, group.kind, Place(name, index, block=min(stray)))
             for block in access.written:
                 if writers.setdefault(block, name) != name:
@@ -24,15 +24,15 @@ def accesses_are_right(layout: Layout, spans: list[Span]) -> Iterator[Violation]
                     yield Violation(
                         "conservation", "double-write", message, group.kind, Place(name, index, block=block)
                     )
-            yield from _reads_its_prefix(group, span, access)
+            yield from _reads_its_prefix(group, chunk, access)
 
 
-def _reads_its_prefix(group: GroupLayout, span: Span, access: Access) -> Iterator[Violation]:
+def _reads_its_prefix(group: GroupLayout, chunk: Chunk, access: Access) -> Iterator[Violation]:
     """It reads all that it depends on. It may also read the step's own tokens back from the cache."""
-    found, marks = dict(enumerate(access.found, access.first)), span.account.text.marks
-    for position in range(group.first_read(span.start), max(span.start, access.first + len(found))):
-        if position >= span.end or found.get(position) != marks[position + 1]:
+    found, marks = dict(enumerate(access.found, access.first)), chunk.request.text.marks
+    for position in range(group.first_read(chunk.start), max(chunk.start, access.first + len(found))):
+        if position >= chunk.end or found.get(position) != marks[position + 1]:
             what = f"state after {position + 1} tokens" if group.kind == "mamba" else f"KV for position {position}"
             clause = "wrong-state" if group.kind == "mamba" else "wrong-kv"
-            message = f"{span} does not find its {what} in a {group.kind} group"
-            yield Violation("kv-content", clause, message, group.kind, Place(span.account.name, position=position))
+            message = f"{chunk} does not find its {what} in a {group.kind} group"
+            yield Violation("kv-content", clause, message, group.kind, Place(chunk.request.name, position=position))

@@ -4,38 +4,39 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from kvspec.contract.books import Books
+from kvspec.contract.history import History
+from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.finding import Place, Violation
-from kvspec.spec.layout import Layout
-from kvspec.spec.trace import Audit, Scheduled
+from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.trace import Drained, Scheduled
 
 
-def window_bound(books: Books, step: Scheduled) -> Iterator[Violation]:
+def window_bound(history: History, step: Scheduled) -> Iterator[Violation]:
     """In each cache group a request holds at most that group's bound."""
-    layout = books.layout
+    layout = history.layout
     for name in step.held:
-        for index, (group, blocks) in enumerate(zip(layout.groups, books.accounts[name].held, strict=False)):
-            bound = group.release_lag + group.bound(
-                steps=layout.steps_in_flight,
-                chunk=layout.token_budget,
-                drafts=layout.drafts,
-                lookahead=layout.lookahead,
-                length=layout.max_model_len,
-            )
-            if len(blocks) > bound and group.kind != "unknown":
-                yield Violation(
-                    "window-bound",
-                    "held",
+        for index, (group, blocks) in enumerate(zip(layout.groups, history.requests[name].held, strict=False)):
+            if len(blocks) > (bound := _bound(layout, group)) and group.kind != "unknown":
+                message = (
                     f"request {name} holds {len(blocks)} blocks in a {group.kind} group, where "
-                    f"{bound} is the most that it can need ({layout.quote('token_budget')})",
-                    group.kind,
-                    Place(name, index),
+                    f"{bound} is the most that it can need ({layout.quote('token_budget')})"
                 )
+                yield Violation("window-bound", "held", message, group.kind, Place(name, index))
 
 
-def blocks_add_up(books: Books, step: Scheduled) -> Iterator[Violation]:
+def _bound(layout: Layout, group: GroupLayout) -> Blocks:
+    return group.release_lag + group.bound(
+        steps=layout.steps_in_flight,
+        chunk=layout.token_budget,
+        drafts=layout.drafts,
+        lookahead=layout.lookahead,
+        length=layout.max_model_len,
+    )
+
+
+def blocks_add_up(history: History, step: Scheduled) -> Iterator[Violation]:
     """At each step, the blocks that are reserved, held and free make up the pool, with those that are only cached."""
-    layout, held = books.layout, len(books.holders) + len({*step.retained}.difference(books.holders))
+    layout, held = history.layout, len(history.holders) + len({*step.retained}.difference(history.holders))
     rest = layout.pool_blocks - len(layout.reserved) - held - step.free
     if rest < 0 or (rest > 0 and layout.cached_is_free):
         yield Violation(
@@ -46,8 +47,11 @@ def blocks_add_up(books: Books, step: Scheduled) -> Iterator[Violation]:
         )
 
 
-def nothing_is_left(layout: Layout, audit: Audit) -> Iterator[Violation]:
+def nothing_is_left(history: History, drained: Drained) -> Iterator[Violation]:
     """After the drain nothing is held, and each block is either reserved or free, once."""
+    layout, audit = history.layout, drained.audit
+    if history.pending:
+        return
     for name, held in audit.held.items():
         if blocks := sum(map(len, held)):
             message = f"request {name} has ended, but holds {blocks} blocks"

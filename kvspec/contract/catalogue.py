@@ -1,10 +1,19 @@
-"""The properties in words. Reports and the spec pages quote these, and the other modules here decide them."""
+"""Each property: its wording, which reports and the spec pages quote, and the checks that decide it.
 
-from collections.abc import Iterator
+The judge itself calls the checks that others rely on, and those that keep a model of the worker's memory.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
-from kvspec.spec.layout import GroupKind
+from kvspec.contract import allocation, fairness, ledger, liveness, pause, preemption, watermark
+from kvspec.contract.history import History
+from kvspec.spec.finding import Violation
+from kvspec.spec.layout import HAS_SPAN, GroupKind
+from kvspec.spec.trace import Drained, Idle, Scheduled, Settled
+
+Check = Callable[[History, Any], Iterator[Violation]]
 
 _KINDS = (*get_args(GroupKind), "cross", "unknown")
 
@@ -17,6 +26,10 @@ class Property:
     why: str
     clauses: dict[str, str]
     """When each is broken. Clauses that share a sentence are joined by commas."""
+    checks: dict[type, list[Check]] = field(default_factory=dict)
+    """By the kind of record that they are given, with the history before it."""
+    checks_after_step: tuple[Check, ...] = ()
+    """These are given a step, with the history that includes it."""
     needs: tuple[str, ...] = ()
     """The features without which it says nothing."""
     tested_by: tuple[str, ...] = ("tokens-scheduled",)
@@ -47,6 +60,8 @@ OF_SCHEDULERS = {
             ),
             "lost-request": "The engine says that it is idle while a request is open.",
         },
+        checks={Idle: [liveness.no_request_is_lost]},
+        checks_after_step=(liveness.progress,),
         subjects={"never-fits": ("parked", "behind-parked")},
     ),
     "completion": Property(
@@ -59,8 +74,9 @@ OF_SCHEDULERS = {
         clauses={
             "livelock": "During the drain, the very same step comes 32 times with no output and no new "
             "position in between.",
-            "stall": "The engine's loop turns, but issues no tokens.",
+            "stall": "The engine's loop goes on, but issues no tokens.",
         },
+        checks={Drained: [liveness.completion]},
         tested_by=("finished",),
     ),
     "window-bound": Property(
@@ -70,7 +86,8 @@ OF_SCHEDULERS = {
         clauses={
             "held": "A request holds more blocks in a group than its bound.",
         },
-        tested_by=("past-window", "past-chunk", "state-read"),
+        checks_after_step=(allocation.window_bound,),
+        tested_by=("state-read", *(f"past-{kind}" for kind in HAS_SPAN)),
         subjects={"held": _KINDS},
     ),
     "kv-content": Property(
@@ -125,6 +142,8 @@ OF_SCHEDULERS = {
                 " is kept."
             ),
         },
+        checks={Drained: [allocation.nothing_is_left]},
+        checks_after_step=(allocation.blocks_add_up,),
         subjects={"double-write": _KINDS},
     ),
     "step-limits": Property(
@@ -167,6 +186,7 @@ OF_SCHEDULERS = {
             "unknown-request, not-open, undescribed, worker-not-told": "The worker and the scheduler disagree "
             "on which requests exist.",
         },
+        checks={Settled: [ledger.outputs], Idle: [ledger.worker_is_told]},
         final=(
             "start",
             "restart",
@@ -188,11 +208,12 @@ OF_SCHEDULERS = {
                 "took in that step. A Layout may spare a request that would run alone."
             ),
         },
+        checks={Scheduled: [watermark.reserve_is_left]},
         needs=("watermark",),
         tested_by=("admission-under-watermark",),
     ),
     "fairness": Property(
-        headline="A request loses its turn",
+        headline="A request is served out of order",
         rule="No request is served ahead of one that is earlier by the declared policy and waits for nothing.",
         why="A request that can be overtaken once can be overtaken for as long as traffic lasts.",
         clauses={
@@ -203,6 +224,7 @@ OF_SCHEDULERS = {
                 "serves another in the same phase."
             ),
         },
+        checks={Scheduled: [fairness.none_is_overtaken, fairness.none_is_passed_over]},
         tested_by=("admission-by-policy",),
     ),
     "no-thrash": Property(
@@ -219,6 +241,7 @@ OF_SCHEDULERS = {
                 "are already due to be freed."
             ),
         },
+        checks={Scheduled: [preemption.no_thrash]},
         tested_by=("preemption-by-policy",),
     ),
     "pause": Property(
@@ -229,6 +252,7 @@ OF_SCHEDULERS = {
             "scheduled": "A step serves a request under `keep`, or one that has not started under `wait`.",
             "over-early": "Under `wait`, the engine is idle while a request that has started holds blocks.",
         },
+        checks={Scheduled: [pause.step_is_allowed], Idle: [pause.wait_is_over]},
         needs=("pause",),
         tested_by=("step-under-pause",),
     ),

@@ -2,101 +2,64 @@
 
 from collections.abc import Collection, Iterator
 
-from kvspec.contract.account import Span
-from kvspec.contract.books import Books
 from kvspec.contract.catalogue import OF_SCHEDULERS
+from kvspec.contract.history import History
+from kvspec.contract.request import Chunk, adapters_of
 from kvspec.contract.shadow import Shadow
-from kvspec.harness.media import items_read
 from kvspec.spec.features import Features
+from kvspec.spec.layout import HAS_SPAN
 from kvspec.spec.trace import Aborted, Idle, Ignored, Paused, Record, Scheduled, Settled, WasReset, has_only_grown
 
-SITUATIONS: dict[str, set[str]] = {
-    "tokens-scheduled": set(),
-    "context-read": set(),
-    "finished": set(),
-    "admission-by-policy": set(),
-    "preemption-by-policy": set(),
-    "split-prompt": set(),
-    "full-budget": set(),
-    "refused-allocation": set(),
-    "preemption": set(),
-    "resumption": set(),
-    "stop-token": set(),
-    "model-length": set(),
-    "ignored-event": set(),
-    "prefix-hit": {"prefix-cache"},
-    "hit-on-output": {"prefix-cache"},
-    "shared-block": {"prefix-cache"},
-    "eviction": {"prefix-cache"},
-    "state-hit": {"prefix-cache", "mamba"},
-    "past-window": {"window"},
-    "window-release": {"window"},
-    "past-chunk": {"chunked-local"},
-    "chunked-local-release": {"chunked-local"},
-    "state-read": {"mamba"},
-    "block-to-zero": {"mamba"},
-    "mamba-release": {"mamba", "prefix-cache"},
-    "priority-jump": {"priority"},
-    "abort-waiting": {"abort"},
-    "abort-running": {"abort"},
-    "abort-in-flight": {"abort", "async"},
-    "overlapped-step": {"async"},
-    "preemption-in-flight": {"async"},
-    "accepted-draft": {"spec-decode"},
-    "rejected-draft": {"spec-decode"},
-    "start-runs-ahead": {"spec-decode", "async"},
-    "admission-under-watermark": {"watermark"},
-    "held-at-watermark": {"watermark"},
-    "asynchronous-load": {"connector"},
-    "synchronous-load": {"connector"},
-    "failed-load": {"connector"},
-    "late-answer": {"connector"},
-    "load-on-resumption": {"connector"},
-    "send": {"connector"},
-    "abort-loading": {"connector", "abort"},
-    "paused-with-work": {"pause"},
-    "step-under-pause": {"pause"},
-    "reset": {"reset"},
-    "reset-preemption": {"reset"},
-    "encoded-item": {"encoder"},
-    "shared-item": {"encoder"},
-    "encoder-eviction": {"encoder"},
-    "cross-attention": {"encoder-decoder"},
-    "adapter": {"lora"},
-    "adapters-full": {"lora"},
-    "next-turn": {"streaming"},
-    "pooled": {"pooling"},
-    "constrained-step": {"grammar"},
-    "late-grammar": {"grammar"},
-    "error": {"grammar"},
-    "pipelined-step": {"pipeline"},
-    "three-in-flight": {"pipeline"},
+_SIGNS = {
+    "prefix-cache": ["prefix-hit"],
+    **{kind: [f"past-{kind}"] for kind in HAS_SPAN},
+    "mamba": ["state-read"],
+    "priority": ["priority-jump"],
+    "abort": ["abort-waiting", "abort-running"],
+    "async": ["overlapped-step"],
+    "spec-decode": ["accepted-draft", "rejected-draft"],
+    "watermark": ["admission-under-watermark"],
+    "connector": ["asynchronous-load", "synchronous-load", "send"],
+    "pause": ["step-under-pause"],
+    "reset": ["reset", "reset-preemption"],
+    "encoder": ["encoded-item"],
+    "encoder-decoder": ["cross-attention"],
+    "lora": ["adapter"],
+    "streaming": ["next-turn"],
+    "pooling": ["pooled"],
+    "grammar": ["constrained-step"],
+    "pipeline": ["pipelined-step"],
 }
-"""Each situation, with the features that it takes."""
+"""For each feature, the situations of which any one shows that it did something."""
+
+_OTHERS: dict[tuple[str, ...], list[str]] = {
+    (): [
+        *("tokens-scheduled", "context-read", "split-prompt", "full-budget", "admission-by-policy"),
+        *("refused-allocation", "preemption", "preemption-by-policy", "resumption"),
+        *("finished", "stop-token", "model-length", "ignored-event"),
+    ],
+    ("prefix-cache",): ["hit-on-output", "shared-block", "eviction"],
+    ("prefix-cache", "mamba"): ["state-hit", "mamba-release"],
+    **{(kind,): [f"{kind}-release"] for kind in HAS_SPAN},
+    ("mamba",): ["block-to-zero"],
+    ("abort", "async"): ["abort-in-flight"],
+    ("async",): ["preemption-in-flight"],
+    ("spec-decode", "async"): ["start-runs-ahead"],
+    ("watermark",): ["held-at-watermark"],
+    ("connector",): ["failed-load", "late-answer", "load-on-resumption"],
+    ("connector", "abort"): ["abort-loading"],
+    ("pause",): ["paused-with-work"],
+    ("encoder",): ["shared-item", "encoder-eviction"],
+    ("lora",): ["adapters-full"],
+    ("grammar",): ["late-grammar", "error"],
+    ("pipeline",): ["three-in-flight"],
+}
+"""The other situations, by the features that they take."""
 
 
-_SHOWN_BY = {
-    "prefix-cache": ("prefix-hit",),
-    "window": ("past-window",),
-    "chunked-local": ("past-chunk",),
-    "mamba": ("state-read",),
-    "priority": ("priority-jump",),
-    "abort": ("abort-waiting", "abort-running"),
-    "async": ("overlapped-step",),
-    "spec-decode": ("accepted-draft", "rejected-draft"),
-    "watermark": ("admission-under-watermark",),
-    "connector": ("asynchronous-load", "synchronous-load", "send"),
-    "pause": ("step-under-pause",),
-    "reset": ("reset", "reset-preemption"),
-    "encoder": ("encoded-item",),
-    "encoder-decoder": ("cross-attention",),
-    "lora": ("adapter",),
-    "streaming": ("next-turn",),
-    "pooling": ("pooled",),
-    "grammar": ("constrained-step",),
-    "pipeline": ("pipelined-step",),
-}
-_READS = {"window": "past-window", "chunked-local": "past-chunk", "mamba": "state-read"}
+def reachable_with(features: Features) -> list[str]:
+    signs = [name for feature, names in _SIGNS.items() if feature in features for name in names]
+    return signs + [name for needed, names in _OTHERS.items() if features.issuperset(needed) for name in names]
 
 
 def exercised(property_name: str, situations: Collection[str]) -> bool:
@@ -106,155 +69,158 @@ def exercised(property_name: str, situations: Collection[str]) -> bool:
 
 def in_play(feature: str, situations: Collection[str]) -> bool:
     """Whether the feature did anything in a run that met these situations. Turning it on is not enough."""
-    return any(name in situations for name in _SHOWN_BY[feature])
+    return any(name in situations for name in _SIGNS[feature])
 
 
-def reachable_with(features: Features) -> list[str]:
-    return [name for name, needed in SITUATIONS.items() if needed <= features]
+def situations(history: History, record: Record) -> Iterator[str]:
+    """The situations of any record but a step, before it is entered in the history."""
+    match record:
+        case Settled(outputs):
+            for output in outputs:
+                if output.ending in ("stop", "length"):
+                    yield "finished"
+                if output.ending == "stop":
+                    yield "pooled" if history.layout.pooling else "stop-token"
+                if output.ending == "error":
+                    yield "error"
+                if history.requests[output.request].length + len(output.tokens) == history.layout.max_model_len:
+                    yield "model-length"
+        case Ignored():
+            yield "ignored-event"
+        case Aborted(name):
+            request = history.requests[name]
+            yield "abort-running" if request.running else "abort-waiting"
+            if history.work_in_flight(request):
+                yield "abort-in-flight"
+            if request.waits_for == "load":
+                yield "abort-loading"
+        case Paused(mode) if mode and history.pending:
+            yield "paused-with-work"
+        case Idle() if history.pause and history.pending:
+            yield "step-under-pause"
+        case WasReset(done, preempted):
+            if done:
+                yield "reset"
+            if preempted:
+                yield "reset-preemption"
 
 
-def situations(books: Books, record: Record) -> Iterator[str]:
-    """The situations of any record but a step, before it is entered in the books."""
-    if isinstance(record, Ignored):
-        yield "ignored-event"
-    elif isinstance(record, Aborted):
-        account = books.accounts[record.request]
-        yield "abort-running" if account.running else "abort-waiting"
-        if books.work_in_flight(account):
-            yield "abort-in-flight"
-        if account.waits_for == "load":
-            yield "abort-loading"
-    elif isinstance(record, Paused) and record.mode and books.pending:
-        yield "paused-with-work"
-    elif isinstance(record, Idle) and books.pause and books.pending:
-        yield "step-under-pause"
-    elif isinstance(record, WasReset):
-        yield from ["reset"] * record.done + ["reset-preemption"] * bool(record.preempted)
-    elif isinstance(record, Settled):
-        for output in record.outputs:
-            account = books.accounts[output.request]
-            if output.ending in ("stop", "length"):
-                yield "finished"
-            if output.ending == "stop":
-                yield "pooled" if books.layout.pooling else "stop-token"
-            elif output.ending == "error":
-                yield "error"
-            if account.prompt + account.delivered + len(output.tokens) == books.layout.max_model_len:
-                yield "model-length"
-
-
-def step_situations(books: Books, shadow: Shadow, step: Scheduled, spans: list[Span]) -> Iterator[str]:
-    """The situations of a step, before it is entered in the books."""
+def step_situations(history: History, shadow: Shadow, step: Scheduled, chunks: list[Chunk]) -> Iterator[str]:
+    """The situations of a step, before it is entered in the history."""
+    layout = history.layout
     if step.refused:
         yield "refused-allocation"
-        if 0 < step.free <= books.layout.watermark:
+        if 0 < step.free <= layout.watermark:
             yield "held-at-watermark"
-    if books.pause and books.pending:
+    if history.pause and history.pending:
         yield "step-under-pause"
-    if spans:
-        yield from _work(books, spans)
-    if len(books.in_flight) >= 2:
+    if len(history.in_flight) >= 2:
         yield "three-in-flight"
-    adapters = {span.account.request.adapter for span in spans} - {""}
-    if adapters:
-        yield "adapter"
-        if len(adapters) == books.layout.max_adapters:
-            yield "adapters-full"
-    yield from _traffic(books, step)
-    yield from _media(books, step, spans)
-    if sum(work.count for work in step.work) == books.layout.token_budget:
-        yield "full-budget"
     for name in step.preempted:
         yield "preemption"
-        if books.layout.policy:
+        if layout.policy:
             yield "preemption-by-policy"
-        if books.work_in_flight(books.accounts[name]):
+        if history.work_in_flight(history.requests[name]):
             yield "preemption-in-flight"
-    for span in spans:
-        work = span.work
-        yield from _admission(books, span) if work.admitted else _continuation(books, shadow, step, span)
-        if span.end < span.account.prompt:
+    yield from _traffic(history, step)
+    if layout.encoder and layout.encoder.cross:
+        yield from ("cross-attention" for _ in step.encoded)
+    elif layout.encoder:
+        yield from _media(step, chunks)
+    if chunks:
+        yield from _batch(history, chunks)
+    for chunk in chunks:
+        work = chunk.work
+        yield from _admission(history, chunk) if work.admitted else _continuation(history, shadow, step, chunk)
+        if chunk.end < chunk.request.prompt:
             yield "split-prompt"
         if work.accepted:
             yield "accepted-draft"
         if work.accepted < work.drafts:
             yield "rejected-draft"
+        if chunk.request.asked.grammar:
+            yield "constrained-step"
 
 
-def _work(books: Books, spans: list[Span]) -> Iterator[str]:
-    layout, furthest = books.layout, max(span.start for span in spans)
+def _batch(history: History, chunks: list[Chunk]) -> Iterator[str]:
+    layout, furthest = history.layout, max([chunk.start for chunk in chunks])
     yield "tokens-scheduled"
-    if books.in_flight:
+    if sum([chunk.work.count for chunk in chunks]) == layout.token_budget:
+        yield "full-budget"
+    if history.in_flight:
         yield "pipelined-step" if layout.pipeline_stages > 1 else "overlapped-step"
-    if any(span.account.request.grammar for span in spans):
-        yield "constrained-step"
+    if layout.max_adapters and (adapters := adapters_of(chunk.request for chunk in chunks)):
+        yield "adapter"
+        if len(adapters) == layout.max_adapters:
+            yield "adapters-full"
     for index, group in enumerate(layout.groups):
         if furthest and group.kind != "unknown":
             yield "context-read"
-            if group.kind == "mamba" or group.first_read(furthest):
-                yield _READS[group.kind]
-        if group.needs_zeroing and any(span.work.new_blocks and span.work.new_blocks[index] for span in spans):
+            if group.kind == "mamba":
+                yield "state-read"
+            elif group.first_read(furthest):
+                yield f"past-{group.kind}"
+        if group.needs_zeroing and any(chunk.work.new_blocks and chunk.work.new_blocks[index] for chunk in chunks):
             yield "block-to-zero"
 
 
-def _traffic(books: Books, step: Scheduled) -> Iterator[str]:
-    traffic = step.traffic
+def _traffic(history: History, step: Scheduled) -> list[str]:
+    traffic, met = step.traffic, []
     for load in traffic.loads:
-        yield "synchronous-load" if load.synchronous else "asynchronous-load"
-        if books.accounts[load.request].admissions:
-            yield "load-on-resumption"
-    yield from ("failed-load" for load in traffic.loaded if load.fails)
-    yield from ["late-answer"] * len(traffic.unanswered) + ["send"] * len(traffic.sends)
-    yield from ["late-grammar"] * len(traffic.compiled)
+        met.append("synchronous-load" if load.synchronous else "asynchronous-load")
+        if history.requests[load.request].was_admitted:
+            met.append("load-on-resumption")
+    met += ["failed-load" for load in traffic.loaded if load.fails]
+    met += ["late-answer"] * len(traffic.unanswered)
+    met += ["send"] * len(traffic.sends)
+    return met + ["late-grammar"] * len(traffic.compiled)
 
 
-def _media(books: Books, step: Scheduled, spans: list[Span]) -> Iterator[str]:
-    encoder = books.layout.encoder
-    if encoder and encoder.cross:
-        yield from ["cross-attention"] * len(step.encoded)
-    elif encoder:
-        yield from ["encoded-item"] * len(step.encoded) + ["encoder-eviction"] * len(step.dropped)
-        for span in spans:
-            for index in items_read(span.account.items, False, span.start, span.end):
-                if span.account.items[index].start >= span.start and (span.account.name, index) not in step.encoded:
-                    yield "shared-item"
+def _media(step: Scheduled, chunks: list[Chunk]) -> Iterator[str]:
+    yield from ["encoded-item"] * len(step.encoded)
+    yield from ["encoder-eviction"] * len(step.dropped)
+    for chunk in chunks:
+        for index, item in enumerate(chunk.request.items):
+            if chunk.start <= item.start < chunk.end and (chunk.request.name, index) not in step.encoded:
+                yield "shared-item"
 
 
-def _admission(books: Books, span: Span) -> Iterator[str]:
-    account = span.account
-    if books.layout.watermark:
+def _admission(history: History, chunk: Chunk) -> Iterator[str]:
+    layout, request = history.layout, chunk.request
+    queued = [other for other in history.pending.values() if not other.running and other is not request]
+    if layout.watermark:
         yield "admission-under-watermark"
-    if books.layout.policy and any(not other.running and other is not account for other in books.pending.values()):
+    if layout.policy and queued:
         yield "admission-by-policy"
-    if "turn" in account.detours:
-        yield "next-turn"
-    elif account.admissions:
-        yield "resumption"
-    if books.layout.policy != "fcfs" and any(
-        not other.running and other.index < account.index and other.request.priority > account.request.priority
-        for other in books.pending.values()
+    if layout.policy != "fcfs" and any(
+        other.index < request.index and other.asked.priority > request.asked.priority for other in queued
     ):
         yield "priority-jump"
-    if span.start and books.layout.prefix_cache and not account.detours & {"load", "turn"}:
+    if "input" in request.waited_for:
+        yield "next-turn"
+    elif request.was_admitted:
+        yield "resumption"
+    if chunk.start and layout.prefix_cache and not request.waited_for & {"load", "input"}:
         yield "prefix-hit"
-        if span.start > account.prompt:
+        if chunk.start > request.prompt:
             yield "hit-on-output"
-        if books.layout.caches_states:
+        if layout.has_states:
             yield "state-hit"
-        tables = span.work.new_blocks or [access.read for access in span.work.accesses]
-        if any(blocks and blocks[0] in books.holders for blocks in tables):
+        tables = chunk.work.new_blocks or [access.read for access in chunk.work.accesses]
+        if any(blocks and blocks[0] in history.holders for blocks in tables):
             yield "shared-block"
 
 
-def _continuation(books: Books, shadow: Shadow, step: Scheduled, span: Span) -> Iterator[str]:
-    layout, account = books.layout, span.account
-    if span.work.start > span.start:
+def _continuation(history: History, shadow: Shadow, step: Scheduled, chunk: Chunk) -> Iterator[str]:
+    layout, request = history.layout, chunk.request
+    if chunk.work.start > chunk.start:
         yield "start-runs-ahead"
-    held = step.holding(account.name, account.held) if account.name in step.held else ()
-    for group, before, now in zip(layout.groups, account.held, held, strict=False):
-        if not has_only_grown(before, now) and not set(before) <= set(now):
-            yield f"{group.kind}-release"
+    if request.name in step.held:
+        held = step.holding(request.name, request.held)
+        for group, before, now in zip(layout.groups, request.held, held, strict=False):
+            if not has_only_grown(before, now) and not set(before).issubset(now):
+                yield f"{group.kind}-release"
     if layout.prefix_cache:
-        for group, blocks in zip(layout.groups, span.work.new_blocks, strict=False):
+        for group, blocks in zip(layout.groups, chunk.work.new_blocks, strict=False):
             if any(shadow.slots_written(block) == group.block_size for block in blocks):
                 yield "eviction"

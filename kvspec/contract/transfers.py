@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from kvspec.contract.access import Touched, blocks_in
-from kvspec.contract.books import Books
+from kvspec.contract.columns import Touched, blocks_in
+from kvspec.contract.history import History
 from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.finding import Place, Violation
@@ -12,17 +12,17 @@ from kvspec.spec.trace import Scheduled
 
 
 class Transfers:
-    def __init__(self, books: Books) -> None:
-        self.books = books
+    def __init__(self, history: History) -> None:
+        self.history = history
         self.blocks: dict[tuple[str, str], set[BlockId]] = {}
         """What each load and send that is under way uses."""
         self.touched: list[Touched] = []
         """What the earlier steps that are still in flight read or write."""
 
     def check(self, step: Scheduled, touched: Touched) -> Iterator[Violation]:
-        """Call it once the step is in the books."""
-        layout, traffic = self.books.layout, step.traffic
-        del self.touched[: max(0, len(self.touched) + 1 - len(self.books.in_flight))]
+        """Call it once the step is in the history."""
+        layout, traffic = self.history.layout, step.traffic
+        del self.touched[: max(0, len(self.touched) + 1 - len(self.history.in_flight))]
         for load in traffic.loads:
             if not load.synchronous:
                 self.blocks["load", load.request] = {block for _, _, block in targets(layout, load, load.start)}
@@ -47,6 +47,6 @@ class Transfers:
     def _blocks_stay_held(self) -> Iterator[Violation]:
         """A request holds the blocks of its transfer until that has ended, even if the request has."""
         for (kind, name), blocks in self.blocks.items():
-            if gone := blocks.difference(*self.books.accounts[name].held):
+            if gone := blocks.difference(*self.history.requests[name].held):
                 message = f"block {min(gone)} is freed while a {kind} for request {name} is under way"
                 yield Violation("kv-lifetime", kind, message, place=Place(name, block=min(gone)))

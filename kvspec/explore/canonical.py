@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kvspec.contract.access import blocks_in
+from kvspec.contract.columns import blocks_in
 from kvspec.contract.judge import Judge
 from kvspec.profiles.bookkeeping import VllmPool, VllmScheduler
 from kvspec.profiles.caching import EvictsStateOfTwoTurnsBack
@@ -17,8 +17,8 @@ from kvspec.spec.trace import Loading
 
 class Canonical:
     def __init__(self, engine: EngineCore, judge: Judge) -> None:
-        self.engine, self.scheduler, self.judge, self.books = engine, engine.scheduler, judge, judge.books
-        self.live = [engine.requests[name] for name in self.books.pending]
+        self.engine, self.scheduler, self.judge, self.history = engine, engine.scheduler, judge, judge.history
+        self.live = [engine.requests[name] for name in self.history.pending]
         self.transferring = list(self.scheduler.transferring.values())
         self.number = {request.name: index for index, request in enumerate(self.live + self.transferring)}
         pool = self.scheduler.kv.pool
@@ -27,7 +27,7 @@ class Canonical:
         self.rename = {block: index for index, block in enumerate(blocks)}
 
     def state(self, arrived: int, clock: int) -> object:
-        scheduler, books = self.scheduler, self.books
+        scheduler, history = self.scheduler, self.history
         instants = sorted({request.arrival for request in self.live} | {clock})
         return (
             arrived,
@@ -37,16 +37,16 @@ class Canonical:
             [(self.number[request.name], request in scheduler.waiting.parked) for request in self._queue()],
             [
                 [(self.number.get(work.request), work.drafts, work.accepted) for work in step.work]
-                for step in books.in_flight
+                for step in history.in_flight
             ],
             self._pool(),
             self._transfers() if scheduler.layout.connector != "none" else None,
             bool(scheduler.ended),
             any(
                 each.ended and each.worker_remembers and each.name not in scheduler.ended
-                for each in books.accounts.values()
+                for each in history.requests.values()
             ),
-            books.empty_steps,
+            history.empty_steps,
             self._of_profiles(),
         )
 
@@ -97,23 +97,23 @@ class Canonical:
         )
 
     def _request(self, request: Request, instants: list[int]) -> object:
-        name, account = request.name, self.books.accounts[request.name]
+        name, record = request.name, self.history.requests[request.name]
         common = (
             [value for field, value in vars(request.asked).items() if field not in ("request", "tied")],
             instants.index(request.arrival) if self.scheduler.config.priority else 0,
             (
                 len(request.text),
-                account.known,
-                account.delivered,
-                account.admissions > 0,
-                account.running,
+                record.known,
+                record.delivered,
+                record.was_admitted,
+                record.running,
             ),
             [[chunk.samples for chunk in chunks] for chunks in (request.stale, request.discarded)],
         )
         if not request.tables:
             return common
         holdings = (
-            self._blocks((*request.tables, *account.tables, *account.held)),
+            self._blocks((*request.tables, *record.tables, *record.held)),
             request.settled,
             request.published,
         )
@@ -124,38 +124,45 @@ class Canonical:
             common,
             holdings,
             [(chunk.count, chunk.drafts, chunk.samples) for chunk in request.in_flight],
-            (request.drafts, account.computed, account.may_rewind),
+            (request.drafts, record.computed, record.may_rewind),
             (sequence.computed, len(sequence.text), sequence.guesses, sequence.rounds % len(sequence.script)),
             [self.judge.memory.state_columns.get((name, index)) for index in range(len(request.tables))],
         )
 
     def _transfers(self) -> object:
-        scheduler, books, monitor = self.scheduler, self.books, self.judge.transfers
-        loaders = sorted((each for each in books.pending.values() if each.detours), key=lambda each: each.load_number)
+        scheduler, history, monitor = self.scheduler, self.history, self.judge.transfers
+        loaders = sorted(
+            (each for each in history.pending.values() if each.waited_for), key=lambda each: each.load_number
+        )
         return (
             list(map(self._transfer, self.live + self.transferring)),
             [self._blocks(request.tables) for request in self.transferring],
-            [self.number[account.name] for account in loaders],
+            [self.number[record.name] for record in loaders],
             [
                 (
                     list(map(self._load, step.traffic.loaded)),
                     list(map(self.number.get, step.traffic.sent)),
                     step.traffic.is_busy,
                 )
-                for step in books.in_flight
+                for step in history.in_flight
             ],
             self._blocks(batch.deferred for batch in scheduler.in_flight),
             [
                 sorted(self.rename[block] for block in blocks_in(touched))
-                for touched in monitor.touched[::-1][: len(books.in_flight)]
+                for touched in monitor.touched[::-1][: len(history.in_flight)]
             ],
-            [[self.number.get(name, -1) for name in sorted(names)] for names in books.spoilage.requests],
+            [[self.number.get(name, -1) for name in sorted(each.garbage)] for each in history.failed_loads.in_flight],
         )
 
     def _transfer(self, request: Request) -> object:
-        name, outside, account = request.name, self.scheduler.outside, self.books.accounts[request.name]
+        name, outside, record = request.name, self.scheduler.outside, self.history.requests[request.name]
         return (
-            (request.waits_for, request.load and self._load(request.load), account.waits_for, sorted(account.detours)),
+            (
+                request.waits_for,
+                request.load and self._load(request.load),
+                record.waits_for,
+                sorted(record.waited_for),
+            ),
             (min(1, outside.admissions[name]), outside.late_answers[name], name in outside.parked),
             (outside.due.get(("load", name)), outside.due.get(("send", name)), name in outside.traffic.sends),
             name in outside.loads and self._load(outside.loads[name]),

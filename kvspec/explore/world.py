@@ -23,7 +23,7 @@ class World:
         moves: list[Event] = [Step()] if self.engine.has_work() else []
         if (arrived := len(self.player.seen)) < len(arrivals):
             moves += arrivals[arrived]
-        return [*moves, *map(Abort, self.judge.books.pending if aborts else ())]
+        return [*moves, *map(Abort, self.judge.history.pending if aborts else ())]
 
     def apply(self, event: Event) -> tuple[Violation | None, bool]:
         """The event's first violation, and whether it sends a token to a client."""
@@ -46,7 +46,7 @@ class World:
                 memory.clean.discard(block)
         memory.writers, memory.touched = {}, []
         memory.shadow.trusted, memory.shadow.readers = {}, {}
-        for account in self.judge.books.pending.values():
+        for account in self.judge.history.pending.values():
             held = {block for blocks in account.held for block in blocks}
             tables = account.tables if account.running else []
             account.tables = [[block if block in held else NULL_BLOCK for block in table] for table in tables]

@@ -6,7 +6,7 @@ from kvspec.spec.arithmetic import Position, Tokens
 from kvspec.spec.trace import DrainEnd, Record, Scheduled, Settled
 
 EMPTY_STEPS_ALLOWED = 4
-"""An engine may pass a few turns, as after a self-preemption or to announce an ending."""
+"""An engine may issue a few empty steps, as after a self-preemption or to announce an ending."""
 
 LAPS = 32
 """How often the very same step may recur, with nothing gained in between, before that is a livelock."""
@@ -24,27 +24,28 @@ class Drain:
         self.steps_left = step_limit(tokens)
         self.reached: dict[str, Position] = {}
         self.repeats: Counter[tuple[tuple[str, Position, Tokens], ...]] = Counter()
-        self.turns_without_work = 0
+        self.iterations_without_work = 0
         self.end: DrainEnd | None = None
 
-    def observe_turn(self, records: list[Record]) -> None:
+    def observe(self, records: list[Record]) -> None:
+        """Takes what one iteration of the engine's loop did."""
         self.steps_left -= 1
-        self.turns_without_work += 1
+        self.iterations_without_work += 1
         for record in records:
             if isinstance(record, Settled) and any(out.tokens or out.ending for out in record.outputs):
                 self.repeats.clear()
             elif isinstance(record, Scheduled) and record.traffic.is_busy:
-                self.turns_without_work = 0
+                self.iterations_without_work = 0
             elif isinstance(record, Scheduled) and record.work:
                 self._observe_work(record)
         # The slack lets steps in flight settle, so that `progress` sees all the empty steps that it allows.
-        if self.turns_without_work > 4 * EMPTY_STEPS_ALLOWED:
+        if self.iterations_without_work > 4 * EMPTY_STEPS_ALLOWED:
             self.end = "stalled"
         elif self.steps_left == 0:
             self.end = "limit"
 
     def _observe_work(self, step: Scheduled) -> None:
-        self.turns_without_work = 0
+        self.iterations_without_work = 0
         for work in step.work:
             if work.start + work.count > self.reached.get(work.request, 0):
                 self.reached[work.request] = work.start + work.count

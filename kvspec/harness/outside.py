@@ -68,7 +68,8 @@ class Outside:
             self.loads[name] = load = replace(load, good_end=self._good_end(load, script))
             self.due["load", name] = script.steps + 1
             self.traffic.loads.append(load)
-            self.parked.update([name] * (not load.synchronous))
+            if not load.synchronous:
+                self.parked.add(name)
 
     def send(self, name: str, tables: BlocksByGroup) -> bool:
         """Whether the blocks of a request that has ended must be kept for a send."""

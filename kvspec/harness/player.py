@@ -106,8 +106,8 @@ class Player:
         for request in self.streams:
             self.trace.append(InputEnded(request))
             self.instance.end_input(request, self.clock)
-        while drain.end is None and (records := self.turn()) is not None:
-            drain.observe_turn(records)
+        while drain.end is None and (records := self.iterate()) is not None:
+            drain.observe(records)
         self.trace.append(Drained(drain.end or "idle", self.instance.audit()))
 
     def apply(self, event: Event) -> None:
@@ -127,13 +127,13 @@ class Player:
             case Reset(preempt):
                 self.trace.append(self.instance.reset(preempt))
             case Step(times):
-                while times and self.turn() is not None:
+                while times and self.iterate() is not None:
                     times -= 1
             case _:
                 self.trace.append(Ignored())
 
-    def turn(self) -> list[Record] | None:
-        """What one turn of the loop did, or None if the engine says that it has no work."""
+    def iterate(self) -> list[Record] | None:
+        """What one iteration of the loop did, or None if the engine says that it has no work."""
         if not self.instance.has_work():
             self.trace.append(Idle())
             return None
@@ -171,7 +171,8 @@ class Player:
         self.endings_due[request.request] = 1
         if request.streaming:
             self.streams[request.request] = request.prompt_length + request.max_tokens
-        self.clock += not request.tied
+        if not request.tied:
+            self.clock += 1
         self.trace.append(Arrived(request, self.clock))
         self.instance.add(request, self.clock)
 

@@ -36,7 +36,7 @@ def plain_layout(config: Config, **changes: Any) -> Layout:
         chunked_prefill=config.chunked_prefill,
         whole_prompts=not config.chunked_prefill,
         prefix_cache=config.prefix_cache,
-        steps_in_flight=1 + config.async_steps,
+        steps_in_flight=2 if config.async_steps else 1,
         drafter=config.drafter,
         drafts=config.drafts,
         lookahead=config.lookahead,

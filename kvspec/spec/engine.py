@@ -28,7 +28,7 @@ class Instance(Protocol):
     def has_work(self) -> bool: ...
 
     def step(self) -> None:
-        """One turn of the engine's loop. It appends what it schedules and settles to the trace."""
+        """One iteration of the engine's loop. It appends what it schedules and settles to the trace."""
 
     def audit(self) -> Audit: ...
 

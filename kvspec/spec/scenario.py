@@ -142,7 +142,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Step:
-    """The engine's loop takes some turns, as far as it has work."""
+    """The engine's loop runs some iterations, as far as it has work."""
 
     times: int = 1
     event: Literal["step"] = "step"

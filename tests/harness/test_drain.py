@@ -9,7 +9,7 @@ LAP = [Scheduled([Work("a", 4, 4)], 0)]
 def turns_until_the_end(turns):
     drain = Drain(0)
     for number, records in enumerate(turns, 1):
-        drain.observe_turn(records)
+        drain.observe(records)
         if drain.end:
             return drain.end, number
     return None

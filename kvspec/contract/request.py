@@ -1,5 +1,6 @@
 """The contract's own record of one request. The engine may have lost it, so the engine is never asked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,15 +11,16 @@ from kvspec.spec.arithmetic import BlockId, Position, Tokens
 from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import BlocksByGroup, Work
 
-Detour = Literal["grammar", "answer", "load", "failed-load", "turn"]
-"""Something that a queued request has had to wait for, other than its turn."""
+Wait = Literal["grammar", "answer", "load", "failed-load", "input"]
+"""What can keep a queued request from being admitted, other than a lack of room."""
 
 
 @dataclass
-class Account:
-    request: Add
+class Request:
+    asked: Add
     arrival: int
     index: int
+    """How many requests came before it. Unlike `arrival`, this has no ties."""
     items: list[Item]
     turn: Add | Input
     prompt: Tokens
@@ -26,23 +28,26 @@ class Account:
     known: Tokens
     """The prompt and every token that the worker has sampled."""
     delivered: Tokens = 0
+    """What the client has been sent of this turn's output."""
     computed: Position = 0
     running: bool = False
     ended: bool = False
     is_aborted: bool = False
     """And the engine has yet to confirm it."""
-    admissions: int = 0
+    was_admitted: bool = False
     tables: list[list[BlockId]] = field(default_factory=list)
+    """The worker's block tables. They keep the ids of blocks that are no longer held."""
     held: BlocksByGroup = ()
     worker_remembers: bool = False
     keeps_a_seat: bool = False
     """A reset has preempted it, and the worker does not know."""
-    detours: set[Detour] = field(default_factory=set)
-    """Since it was last admitted."""
-    waits_for: Literal["grammar", "load", "input"] | None = None
+    waits_for: Wait | None = None
+    waited_for: set[Wait] = field(default_factory=set)
+    """Since it was last admitted or preempted."""
     load_number: int = 0
-    may_fail: bool = False
+    """The place of its latest asynchronous load among all that have begun."""
     may_rewind: bool = False
+    """Its latest chunk was garbage, so its next may start anywhere."""
     has_bad_kv: bool = False
     """The engine has heard that a load into its blocks failed, and has not run it since."""
     takes_input: bool = False
@@ -50,40 +55,58 @@ class Account:
 
     @property
     def name(self) -> str:
-        return self.request.request
+        return self.asked.request
+
+    @property
+    def length(self) -> Tokens:
+        """As far as its client knows."""
+        return self.prompt + self.delivered
 
     @property
     def is_prefilling(self) -> bool:
         return not self.running or self.computed < max(self.prompt, self.known - 1)
 
+    @property
+    def has_bad_grammar(self) -> bool:
+        return self.asked.grammar is not None and self.asked.grammar.fails
+
     @cached_property
     def text(self) -> Text:
         """The prompt, then the fake model's continuation as far as anyone has needed it."""
-        return text_of(self.request.prompt)
+        return text_of(self.asked.prompt)
 
     def end_turn(self) -> None:
         """The turn's last token is dropped, with whatever steps in flight have computed past it."""
-        self.prompt = self.known = self.prompt + self.delivered - 1
+        self.prompt = self.known = self.length - 1
         self.text.truncate(self.known)
-        self.delivered, self.running, self.waits_for = 0, False, "input"
-        self.detours.add("turn")
+        self.delivered, self.running = 0, False
+        self.wait_for("input")
 
     def begin_turn(self) -> None:
         self.turn, self.waits_for = self.inputs.pop(0), None
         self.text.extend(tokens_of(self.turn.prompt))
         self.prompt = self.known = len(self.text)
 
+    def wait_for(self, what: Wait) -> None:
+        self.waits_for = what
+        self.waited_for.add(what)
 
-@dataclass(frozen=True)
-class Span:
-    """The positions that one request really computes in a step."""
 
-    account: Account
+def adapters_of(requests: Iterable[Request]) -> set[str]:
+    return {request.asked.adapter for request in requests if request.asked.adapter}
+
+
+@dataclass(slots=True)
+class Chunk:
+    """The positions that one request really computes in a step. `work` is what the engine announced."""
+
+    request: Request
     work: Work
     start: Position
-    has_rewound: bool = False
-    is_void: bool = False
-    """It reads from a failed load that the engine has yet to hear of, so all that it computes is garbage."""
+    is_garbage: bool = False
+    """It reads from a failed load that the engine has yet to hear of."""
+    starts_afresh: bool = False
+    """Its request is admitted, or goes back after a failed load."""
 
     @property
     def end(self) -> Position:
@@ -96,7 +119,8 @@ class Span:
 
     @property
     def kept_end(self) -> Position:
+        """The end of the accepted drafts."""
         return self.certain_end + self.work.accepted
 
     def __str__(self) -> str:
-        return f"request {self.account.name} (positions {self.start} to {self.end - 1})"
+        return f"request {self.request.name} (positions {self.start} to {self.end - 1})"

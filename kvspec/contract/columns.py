@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kvspec.contract.account import Span
+from kvspec.contract.request import Chunk
 from kvspec.spec.arithmetic import BlockId, Column, Position, blocks_for, round_down, state_column
 from kvspec.spec.layout import GroupLayout, Layout
 
@@ -17,16 +17,16 @@ def blocks_in(*steps: Touched) -> set[BlockId]:
     }
 
 
-def attention_columns(group: GroupLayout, span: Span) -> range:
-    return range(group.first_read(span.start) // group.block_size, blocks_for(span.end, group.block_size))
+def attention_columns(group: GroupLayout, chunk: Chunk) -> range:
+    return range(group.first_read(chunk.start) // group.block_size, blocks_for(chunk.end, group.block_size))
 
 
-def drafter_columns(layout: Layout, group: GroupLayout, span: Span) -> range:
+def drafter_columns(layout: Layout, group: GroupLayout, chunk: Chunk) -> range:
     """After a step that samples, the drafter writes the KV of all its drafts but the last."""
-    if not group.has_drafter or span.certain_end < span.account.prompt:
+    if not group.has_drafter or chunk.certain_end < chunk.request.prompt:
         return range(0)
-    end = min(span.kept_end + layout.lookahead - 1, layout.max_model_len)
-    return range(span.kept_end // group.block_size, blocks_for(end, group.block_size))
+    end = min(chunk.kept_end + layout.lookahead - 1, layout.max_model_len)
+    return range(chunk.kept_end // group.block_size, blocks_for(end, group.block_size))
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,16 @@ class StateAccess:
     """Where the request's next step finds its state."""
 
 
-def state_access(group: GroupLayout, span: Span, last_result: Column) -> StateAccess:
+def state_access(group: GroupLayout, chunk: Chunk, last_result: Column) -> StateAccess:
     block = group.block_size
-    source = state_column(span.start, block) if span.work.admitted or span.has_rewound else last_result
-    running = state_column(span.end, block)
+    source = state_column(chunk.start, block) if chunk.starts_afresh else last_result
+    running = state_column(chunk.end, block)
     writes: dict[Column, Position | None] = {
-        running + draft: span.certain_end + draft if draft <= span.work.accepted else None
-        for draft in range(span.work.drafts + 1)
+        running + draft: chunk.certain_end + draft if draft <= chunk.work.accepted else None
+        for draft in range(chunk.work.drafts + 1)
     }
     # When accepted drafts carry the request over a block edge, the worker saves the state at that edge.
-    edge = round_down(span.kept_end, block)
-    if edge >= span.certain_end:
+    edge = round_down(chunk.kept_end, block)
+    if edge >= chunk.certain_end:
         writes[state_column(edge, block)] = edge
-    return StateAccess(source if span.start else None, writes, running + span.work.accepted)
+    return StateAccess(source if chunk.start else None, writes, running + chunk.work.accepted)
