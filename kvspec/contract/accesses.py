@@ -29,9 +29,9 @@ def accesses_are_right(layout: Layout, chunks: list[Chunk]) -> Iterator[Violatio
 
 def _reads_its_prefix(group: GroupLayout, chunk: Chunk, access: Access) -> Iterator[Violation]:
     """It reads all that it depends on. It may also read the step's own tokens back from the cache."""
-    found, marks = dict(enumerate(access.found, access.first)), chunk.request.text.marks
+    found, hashes = dict(enumerate(access.found, access.first)), chunk.request.text.hashes
     for position in range(group.first_read(chunk.start), max(chunk.start, access.first + len(found))):
-        if position >= chunk.end or found.get(position) != marks[position + 1]:
+        if position >= chunk.end or found.get(position) != hashes[position + 1]:
             what = f"state after {position + 1} tokens" if group.kind == "mamba" else f"KV for position {position}"
             clause = "wrong-state" if group.kind == "mamba" else "wrong-kv"
             message = f"{chunk} does not find its {what} in a {group.kind} group"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from kvspec.contract.columns import StateAccess, Touched, attention_columns, drafter_columns, state_access
 from kvspec.contract.history import History
 from kvspec.contract.request import Chunk, Request
-from kvspec.contract.shadow import Mark, Shadow, Tag
+from kvspec.contract.shadow import Shadow, Slot, Tag
 from kvspec.harness.fake_model import text_of
 from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
@@ -81,8 +81,8 @@ class Memory:
             if load.sources is not None:
                 self.shadow.copy(load.sources.get(block, block), block)
             else:
-                marks = request.text.marks[end if group.kind == "mamba" else first + 1 : end + 1]
-                self.shadow.write(block, _tag(request, index), 0, [*marks])
+                hashes = request.text.hashes[end if group.kind == "mamba" else first + 1 : end + 1]
+                self.shadow.write(block, _tag(request, index), 0, [*hashes])
 
     def _lifetime(self, chunk: Chunk, index: int, columns: Iterable[Column], clause: str) -> Iterator[Violation]:
         """A request holds every block that its step touches."""
@@ -99,7 +99,7 @@ class Memory:
                 )
         self.touched.append((table, columns))
 
-    def _write(self, chunk: Chunk, index: int, column: Column, offset: int, marks: list[Mark]) -> Iterator[Violation]:
+    def _write(self, chunk: Chunk, index: int, column: Column, offset: int, hashes: list[Slot]) -> Iterator[Violation]:
         """No block is written by two requests in one step."""
         request, group = chunk.request, self.layout.groups[index]
         block = request.tables[index][column]
@@ -111,7 +111,7 @@ class Memory:
         elif group.needs_zeroing and block not in self.clean:
             message = f"{chunk} uses block {block}, which was not zeroed"
             yield Violation("zeroing", "not-zeroed", message, place=_at(chunk, index, column))
-        self.shadow.write(block, _tag(request, index), offset, [None] * len(marks) if chunk.is_garbage else marks)
+        self.shadow.write(block, _tag(request, index), offset, [None] * len(hashes) if chunk.is_garbage else hashes)
 
     def _write_tokens(self, chunk: Chunk, index: int) -> Iterator[Violation]:
         group = self.layout.groups[index]
@@ -120,26 +120,26 @@ class Memory:
         yield from self._lifetime(chunk, index, unchecked, "not-held")
         yield from self._lifetime(chunk, index, lookahead, "lookahead")
         self.touched.append((chunk.request.tables[index], range(columns.start, unchecked.start)))
-        marks: list[Mark] = [*chunk.request.text.marks[chunk.start + 1 : chunk.kept_end + 1]]
-        marks += [None] * (chunk.work.count - len(marks))
+        hashes: list[Slot] = [*chunk.request.text.hashes[chunk.start + 1 : chunk.kept_end + 1]]
+        hashes += [None] * (chunk.work.count - len(hashes))
         for column, first, last in _pieces(chunk.start, chunk.end, group.block_size):
-            piece = marks[first - chunk.start : last - chunk.start]
+            piece = hashes[first - chunk.start : last - chunk.start]
             yield from self._write(chunk, index, column, first % group.block_size, piece)
 
     def _read_tokens(self, chunk: Chunk, index: int) -> Iterator[Violation]:
         """Every position that attention reads holds the KV of exactly this request's prefix."""
         group, request = self.layout.groups[index], chunk.request
-        table, tag, marks = request.tables[index], _tag(request, index), request.text.marks
+        table, tag, hashes = request.tables[index], _tag(request, index), request.text.hashes
         if chunk.is_garbage:
             return
         block = group.block_size
         unchecked = max(group.first_read(chunk.start), self._trusted(chunk, index) * block)
         for column, first, last in _pieces(unchecked, chunk.kept_end, block):
-            if not self.shadow.holds(table[column], tag, first % block, marks[first + 1 : last + 1]):
+            if not self.shadow.holds(table[column], tag, first % block, hashes[first + 1 : last + 1]):
                 bad = (
                     at
                     for at in range(first, last)
-                    if not self.shadow.holds(table[column], tag, at % block, [marks[at + 1]])
+                    if not self.shadow.holds(table[column], tag, at % block, [hashes[at + 1]])
                 )
                 place = _at(chunk, index, column, next(bad))
                 yield _wrong(chunk, group, place, f"its KV for positions {first} to {last - 1}")
@@ -152,13 +152,13 @@ class Memory:
         """A request's first step fills its cross-attention blocks from the encoder, and every step reads them all."""
         group, request = self.layout.groups[index], chunk.request
         columns = range(blocks_for(request.items[0].length, group.block_size))
-        marks = text_of(((request.items[0].content, len(columns)),)).marks[1:]
+        hashes = text_of(((request.items[0].content, len(columns)),)).hashes[1:]
         yield from self._lifetime(chunk, index, columns, "not-held")
         for column in columns:
             block = request.tables[index][column]
             if chunk.start == 0:
-                yield from self._write(chunk, index, column, 0, [marks[column]])
-            elif not self.shadow.holds(block, _tag(request, index), 0, [marks[column]]):
+                yield from self._write(chunk, index, column, 0, [hashes[column]])
+            elif not self.shadow.holds(block, _tag(request, index), 0, [hashes[column]]):
                 yield _wrong(chunk, group, _at(chunk, index, column), f"the KV of {request.items[0].content}")
 
     def _state_access(self, chunk: Chunk, index: int) -> StateAccess:
@@ -175,7 +175,7 @@ class Memory:
         request = chunk.request
         block = request.tables[index][access.source]
         if not chunk.is_garbage and not self.shadow.holds(
-            block, _tag(request, index), 0, [request.text.marks[chunk.start]]
+            block, _tag(request, index), 0, [request.text.hashes[chunk.start]]
         ):
             place = _at(chunk, index, access.source)
             yield _wrong(chunk, self.layout.groups[index], place, f"its state after {chunk.start} tokens")
@@ -183,8 +183,8 @@ class Memory:
     def _write_states(self, chunk: Chunk, index: int, access: StateAccess) -> Iterator[Violation]:
         yield from self._lifetime(chunk, index, access.writes, "not-held")
         for column, tokens in access.writes.items():
-            mark = None if tokens is None or chunk.is_garbage else chunk.request.text.marks[tokens]
-            yield from self._write(chunk, index, column, 0, [mark])
+            prefix_hash = None if tokens is None or chunk.is_garbage else chunk.request.text.hashes[tokens]
+            yield from self._write(chunk, index, column, 0, [prefix_hash])
 
 
 def _tag(request: Request, index: int) -> Tag:

@@ -6,15 +6,15 @@ from kvspec.spec.arithmetic import BlockId, Column
 
 Tag = tuple[int, str, str]
 """The cache group, the salt and the adapter that a block was written under."""
-Mark = int | None
-"""The fingerprint of a prefix, or None for anything that no request may read."""
+Slot = int | None
+"""The hash of a prefix, or None for anything that no request may read."""
 Reader = tuple[str, int]
 """A request, and one of its cache groups."""
 
 
 class Shadow:
     def __init__(self) -> None:
-        self.blocks: dict[BlockId, tuple[Tag, list[Mark]]] = {}
+        self.blocks: dict[BlockId, tuple[Tag, list[Slot]]] = {}
         self.trusted: dict[Reader, Column] = {}
         """Before this column a reader has found all as it should be, and nothing has changed since."""
         self.readers: dict[BlockId, set[Reader]] = {}
@@ -44,7 +44,7 @@ class Shadow:
         else:
             self.wipe(target)
 
-    def write(self, block: BlockId, tag: Tag, offset: int, marks: list[Mark]) -> None:
+    def write(self, block: BlockId, tag: Tag, offset: int, hashes: list[Slot]) -> None:
         self.distrust(self.readers.pop(block, ()))
         # Groups share the pool's memory, so one group's write destroys what another left there.
         old_tag, slots = self.blocks.get(block, (None, []))
@@ -52,11 +52,11 @@ class Shadow:
             slots = []
             self.blocks[block] = (tag, slots)
         slots += [None] * (offset - len(slots))
-        slots[offset : offset + len(marks)] = marks
+        slots[offset : offset + len(hashes)] = hashes
 
-    def holds(self, block: BlockId, tag: Tag, offset: int, marks: list[int]) -> bool:
+    def holds(self, block: BlockId, tag: Tag, offset: int, hashes: list[int]) -> bool:
         old_tag, slots = self.blocks.get(block, (None, []))
-        return old_tag == tag and slots[offset : offset + len(marks)] == marks
+        return old_tag == tag and slots[offset : offset + len(hashes)] == hashes
 
     def slots_written(self, block: BlockId) -> int:
         return len(self.blocks[block][1]) if block in self.blocks else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kvspec.harness.fake_model import next_mark
+from kvspec.harness.fake_model import extend_hash
 from kvspec.spec.scenario import SAMPLED_VOCABULARY
 
 Stamp = int
@@ -23,11 +23,11 @@ class FakeKv:
 
     def compute(self, stamps: Sequence[Stamp], tokens: Sequence[int], previous: Stamp = 0, salt: str = "") -> int:
         """`previous` is what the model read for the position before `tokens`. Returns the token that it samples."""
-        mark = self.prefixes.get(previous, (0, salt))[0]
+        prefix_hash = self.prefixes.get(previous, (0, salt))[0]
         for stamp, token in zip(stamps, tokens, strict=True):
-            mark = next_mark(mark, token)
-            self.prefixes[stamp] = (mark, salt)
-        return mark % SAMPLED_VOCABULARY
+            prefix_hash = extend_hash(prefix_hash, token)
+            self.prefixes[stamp] = (prefix_hash, salt)
+        return prefix_hash % SAMPLED_VOCABULARY
 
     def found(self, stamps: Iterable[Stamp], salt: str = "") -> list[int | None]:
         """For `Access.found`."""

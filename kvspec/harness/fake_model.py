@@ -20,23 +20,23 @@ _PAGE: Tokens = 1024
 _MULTIPLIER, _MODULUS = 0x5851F42D4C957F2D, 2**61 - 1
 
 
-def next_mark(mark: int, value: int) -> int:
-    return (mark + value + 1) * _MULTIPLIER % _MODULUS
+def extend_hash(prefix_hash: int, value: int) -> int:
+    return (prefix_hash + value + 1) * _MULTIPLIER % _MODULUS
 
 
-def _marks_after(mark: int, tokens: tuple[int, ...]) -> list[int]:
-    return [*accumulate(tokens, next_mark, initial=mark)][1:]
+def _hashes_after(prefix_hash: int, tokens: tuple[int, ...]) -> list[int]:
+    return [*accumulate(tokens, extend_hash, initial=prefix_hash)][1:]
 
 
-_remembered_marks_after = lru_cache(maxsize=256)(_marks_after)
+_remembered_hashes_after = lru_cache(maxsize=256)(_hashes_after)
 
 
 class Text:
-    """Tokens, with a fingerprint of each prefix: `marks[i]` stands for the first `i` tokens."""
+    """Tokens, with a hash of each prefix: `hashes[i]` stands for the first `i` tokens."""
 
     def __init__(self, tokens: Iterable[int] = ()) -> None:
         self.tokens: list[int] = []
-        self.marks = [0]
+        self.hashes = [0]
         self.extend(tokens)
 
     def __len__(self) -> int:
@@ -46,19 +46,19 @@ class Text:
         added = tuple(tokens)
         self.tokens += added
         # Long prompts with a common prefix then share the work and the memory.
-        marks_after = _remembered_marks_after if len(added) > _PAGE else _marks_after
+        hashes_after = _remembered_hashes_after if len(added) > _PAGE else _hashes_after
         for first in range(0, len(added), _PAGE):
-            self.marks += marks_after(self.marks[-1], added[first : first + _PAGE])
+            self.hashes += hashes_after(self.hashes[-1], added[first : first + _PAGE])
 
     def truncate(self, length: Tokens) -> None:
-        del self.tokens[length:], self.marks[length + 1 :]
+        del self.tokens[length:], self.hashes[length + 1 :]
 
     def continuation(self, length: Tokens, count: Tokens) -> list[int]:
         """The tokens that the model samples after the first `length`."""
-        mark, sampled = self.marks[length], []
+        prefix_hash, sampled = self.hashes[length], []
         for _ in range(count):
-            sampled.append(mark % SAMPLED_VOCABULARY)
-            mark = next_mark(mark, sampled[-1])
+            sampled.append(prefix_hash % SAMPLED_VOCABULARY)
+            prefix_hash = extend_hash(prefix_hash, sampled[-1])
         return sampled
 
     def continue_to(self, length: Tokens) -> None:
@@ -77,7 +77,7 @@ def text_of(prompt: Prompt) -> Text:
 
 
 def tokens_of(prompt: Prompt) -> list[int]:
-    """The tokens of `text_of`. Only a reply needs the fingerprints before it."""
+    """The tokens of `text_of`. Only a reply needs the hashes before it."""
     if any(segment == REPLY for segment, _ in prompt):
         return text_of(prompt).tokens
     return [token for name, length in prompt for token in _run(name, length)]
@@ -89,8 +89,8 @@ def _run(segment: str, length: Tokens) -> tuple[int, ...]:
 
 @lru_cache(maxsize=32)
 def _segment(name: str, length: Tokens) -> tuple[int, ...]:
-    marks = accumulate(range(length - 1), next_mark, initial=next_mark(0, crc32(ascii(name).encode())))
-    return tuple(_PROMPT_TOKENS[mark % len(_PROMPT_TOKENS)] for mark in marks)
+    hashes = accumulate(range(length - 1), extend_hash, initial=extend_hash(0, crc32(ascii(name).encode())))
+    return tuple(_PROMPT_TOKENS[prefix_hash % len(_PROMPT_TOKENS)] for prefix_hash in hashes)
 
 
 class Sequence:

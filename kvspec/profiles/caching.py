@@ -17,7 +17,7 @@ class AdapterPassesForSalt(PrefixCache):
     def key(self, request: Request, end: Position) -> Hashable:
         if end > self.layout.block_size or any(item.start < end for item in request.items):
             return super().key(request, end)
-        return tuple(filter(None, (request.asked.adapter, request.asked.salt))), request.text.marks[end]
+        return tuple(filter(None, (request.asked.adapter, request.asked.salt))), request.text.hashes[end]
 
 
 class NextTokenUnderEagle(PrefixCache):

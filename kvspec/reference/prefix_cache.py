@@ -20,7 +20,7 @@ class PrefixCache:
     def key(self, request: Request, end: Position) -> Hashable:
         """A cached block is known by its salt, its adapter, and the whole prefix up to its end, with its media."""
         items = (item for item in request.items if item.start < end)
-        return request.asked.salt, request.asked.adapter, request.text.marks[end], *items
+        return request.asked.salt, request.asked.adapter, request.text.hashes[end], *items
 
     def look_up(self, request: Request) -> tuple[Position, Tables]:
         """A hit ends on the last block edge at which every group has all that the next token reads."""

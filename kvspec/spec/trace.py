@@ -56,7 +56,7 @@ class Access:
 
     first: Position
     found: list[int | None]
-    """The fingerprint that it read for each position from `first` on. None is no KV, or that of another salt."""
+    """The hash that it read for each position from `first` on. None is no KV, or that of another salt."""
     read: tuple[BlockId, ...]
     written: tuple[BlockId, ...]
 

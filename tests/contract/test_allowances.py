@@ -21,7 +21,7 @@ def text(request):
 
 def work(request, start, count, admitted=False, found=None):
     block = (0 if request is A else 1,)
-    access = Access(0, text(request).marks[1 : start + 1] if found is None else found, block, block)
+    access = Access(0, text(request).hashes[1 : start + 1] if found is None else found, block, block)
     return Work(request.request, start, count, admitted=admitted, accesses=(access,))
 
 
@@ -71,8 +71,8 @@ def test_a_declaration_makes_it_legal(rest, broken, declared):
         ([Settled([Output("a", [], "error")], ends_step=False)], "ledger:ending", {"sure_length": 7}),
         ([Settled([Output("a", [], "length")], ends_step=False)], "ledger:ending", {"sure_length": 6}),
         ([Scheduled([work(A, 4, 1)], 4)], "conservation:count", {"cached_is_free": False}),
-        ([Scheduled([work(A, 4, 1, found=text(A).marks[1:4])], 3)], "kv-content:wrong-kv:full", {}),
-        ([Scheduled([work(A, 4, 1, found=text(B).marks[1:5])], 3)], "kv-content:wrong-kv:full", {}),
+        ([Scheduled([work(A, 4, 1, found=text(A).hashes[1:4])], 3)], "kv-content:wrong-kv:full", {}),
+        ([Scheduled([work(A, 4, 1, found=text(B).hashes[1:5])], 3)], "kv-content:wrong-kv:full", {}),
         ([Scheduled([work(A, 4, 1)], 4, {"a": ()})], "kv-lifetime:not-held:full", {}),
     ],
 )
@@ -85,5 +85,5 @@ def test_stamps_give_the_fake_models_tokens_and_keep_salts_apart():
     first, second = kv.stamps(3), kv.stamps(1)
     kv.compute(first, text(A).tokens[:3], salt="x")
     assert kv.compute(second, text(A).tokens[3:4], first[-1], "x") == text(A).tokens[4]
-    assert kv.found([*first, *second], "x") == text(A).marks[1:5]
+    assert kv.found([*first, *second], "x") == text(A).hashes[1:5]
     assert kv.found([0, *second]) == [None, None]

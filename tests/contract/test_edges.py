@@ -219,5 +219,5 @@ def test_a_load_races_only_with_steps_that_have_not_settled(user, settled):
 def test_a_step_may_read_its_own_token_back_but_nothing_wrong_or_later(kind, first, read, broken):
     history = history_of(add("a", 10), declared={"groups": MAMBA} if kind == "mamba" else {})
     state = history.requests["a"]
-    access = Access(first, [state.text.marks[tokens] for tokens in read], (), ())
+    access = Access(first, [state.text.hashes[tokens] for tokens in read], (), ())
     assert keys(accesses_are_right(history.layout, [Chunk(state, Work("a", 4, 1, accesses=(access,)), 4)])) == broken
