@@ -3,7 +3,7 @@
 import resource
 from time import process_time
 
-from kvspec.engines.vllm import adapter, hooks
+from kvspec.engines.vllm import adapter, steps
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.harness.player import Player
 from kvspec.spec.errors import Refused, Unsupported
@@ -11,7 +11,7 @@ from kvspec.spec.errors import Refused, Unsupported
 
 class Bare(VllmInstance):
     def step(self):
-        hooks.step(self.core)
+        steps.step(self.core)
 
     def _execute(self, step):
         sampled = {work.request: tokens for work, tokens in self.runner.run(step)}

@@ -61,6 +61,6 @@ def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict
     test = standalone_test(finding, engine, launch(engine, quietly), description)
     stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
     limits = map(finding.run.layout.quote, ("block_size", "max_model_len", "token_budget", "max_running"))
-    flags = flags_given(target.backend, finding.scenario.config, engine) if is_of_vllm else list(limits)
+    flags = flags_given(target.backend, finding.scenario.config) if is_of_vllm else list(limits)
     seen = Sighting(engine, description, flags)
     return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}

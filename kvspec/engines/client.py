@@ -6,6 +6,7 @@ from kvspec.engines.inquiries import Derive, Parse
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess
 from kvspec.engines.worker.messages import Died, Reached, Ready, Restart, Setup
+from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
 from kvspec.spec.layout import Layout
@@ -45,7 +46,7 @@ class Worker(WorkerProcess[Ready]):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
 
-    def ask(self, question: Parse | Derive | Reached) -> Any:
+    def ask(self, question: Config | Parse | Derive | Reached) -> Any:
         self._send(question)
         if isinstance(reply := self._receive(), Died):
             raise KvspecError(f"{self.crash(reply).detail}: {self._last_words()}")

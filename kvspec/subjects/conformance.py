@@ -112,7 +112,7 @@ def aborts(target: Target) -> None:
 
 
 def ignores_no_knob(target: Target) -> None:
-    """Each feature either shows in the Layout or is Unsupported, and so is a setting that the engine lacks."""
+    """Each feature either shows in the Layout or is Unsupported."""
     switches: dict[str, tuple[dict[str, Any], Callable[[Run], object]]] = {
         "prefix-cache": ({"prefix_cache": True}, _has_a_hit),
         "async": ({"async_steps": True}, lambda run: run.layout.steps_in_flight > 1),
@@ -123,9 +123,6 @@ def ignores_no_knob(target: Target) -> None:
     for feature, (knobs, shows) in switches.items():
         if feature not in target.lacking and not shows(_run(target, *_TWO_IN_TURN, **knobs)):
             raise Nonconforming(f"{feature} is accepted, but has no effect; call `require_only`")
-    outcome = target.backend.run(_scenario(target, _FIRST, engine_args={"--no-engine-has-this": "1"}))
-    if not isinstance(outcome, NotStarted):
-        raise Nonconforming("`engine_args` that the engine cannot have are accepted; call `require_only`")
 
 
 def _has_a_hit(run: Run) -> bool:

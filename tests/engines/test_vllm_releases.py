@@ -6,6 +6,7 @@ import pytest
 from support import ROOT, add, report, scenario, searched
 
 from kvspec.files.scenarios import load_scenario
+from kvspec.spec.scenario import Load
 from kvspec.subjects.backends import open_engine
 from kvspec.subjects.verdict import examine
 
@@ -104,3 +105,10 @@ def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
     assert subprocess.run([tmp_path / "venv/bin/kvspec", *job], cwd=tmp_path).returncode == 1
     hang = next(finding for finding in report(tmp_path)["findings"] if finding["key"] == HANG)
     assert load_scenario(tmp_path / hang["scenario"]).config.prefix_cache
+
+
+def test_a_connector_for_disaggregation_loads_and_sends():
+    events = add("decoded", 40, loads=(Load(32),)), add("prefilled", 40, send_steps=2)
+    with open_engine("vllm@0.36.0,connector=NixlConnector", frozenset()) as target:
+        result = target.examine(scenario(*events, connector="both"))
+    assert (result.verdict, result.situations["asynchronous-load"], result.situations["send"]) == ("holds", 1, 1)

@@ -10,10 +10,6 @@ from kvspec.subjects.verdict import examine, unjudged
 pytestmark = pytest.mark.vllm
 
 
-def subclass(name, features=(), more=""):
-    return open_engine(f"vllm@0.35.0,path={Path(__file__).parent},scheduler=planted.{name}{more}", frozenset(features))
-
-
 @pytest.mark.parametrize(
     ("name", "features", "key"),
     [
@@ -23,32 +19,24 @@ def subclass(name, features=(), more=""):
         ("HitsStalePrefix", ["prefix-cache"], "kv-content:wrong-kv:full"),
     ],
 )
-def test_a_planted_mistake_is_caught(engine, name, features, key):
+def test_a_planted_mistake_is_caught(engine, subclass, name, features, key):
     def caught(summary):
         return [finding for finding in summary.findings if finding.key == key]
 
-    with subclass(name, features) as target:
-        findings = caught(searched(target, 1000, features=features, until=caught))
+    findings = caught(searched(subclass(f"planted.{name}"), 1000, features=features, until=caught))
     assert findings
     assert examine(engine("vllm@0.35.0").backend, findings[0].scenario).verdict == "holds"
 
 
-def test_another_legal_policy_adds_no_finding():
-    features = ["prefix-cache", "window", "abort"]
-    with subclass("ShortestFirst", [*features, "async"]) as target:
-        assert "async" in target.lacking
-        summary = searched(target, 200, features=features)
+def test_another_legal_policy_adds_no_finding(subclass):
+    target = subclass("planted.ShortestFirst")
+    assert "async" in target.lacking
+    summary = searched(target, 200, features=["prefix-cache", "window", "abort"])
     assert (summary.verdict, summary.findings) == ("holds", [])
     assert unjudged("fairness") in summary.not_checked
 
 
-def test_a_policy_that_the_user_declares_is_held_to():
-    with subclass("ShortestFirst", more=",policy=stock") as target:
-        result = examine(target.backend, scenario(add("long", 9), add("short", 2), max_running=1))
-    assert result.finding.key == "fairness:overtaken"
-
-
-def test_raising_exiting_and_spinning_are_findings_and_leave_no_process():
+def test_raising_exiting_and_spinning_are_findings(subclass):
     keys = {
         "raise": "no-crash:raise:KeyError@add_request",
         "exit": "no-crash:exit:SystemExit@add_request",
@@ -56,10 +44,17 @@ def test_raising_exiting_and_spinning_are_findings_and_leave_no_process():
         "abort": "no-crash:exit",
         "spin": "no-crash:spin",
     }
-    with subclass("Misbehaves") as target:
-        assert {name: examine(target.backend, scenario(add(name, 1))).finding.key for name in keys} == keys
-        assert examine(target.backend, scenario(add("fine", 1))).verdict == "holds"
+    target = subclass("planted.Misbehaves")
+    assert {name: target.examine(scenario(add(name, 1))).finding.key for name in keys} == keys
+    assert target.examine(scenario(add("fine", 1))).verdict == "holds"
+
+
+def test_a_policy_that_the_user_declares_is_held_to_and_the_worker_leaves_no_process():
+    name = f"vllm@0.35.0,path={Path(__file__).parent},scheduler=planted.ShortestFirst,policy=stock"
+    with open_engine(name, frozenset()) as target:
+        result = target.examine(scenario(add("long", 9), add("short", 2), max_running=1))
         worker = psutil.Process(target.backend.process.pid)
         processes = [worker, *worker.children(recursive=True)]
+    assert result.finding.key == "fairness:overtaken"
     _, alive = psutil.wait_procs(processes, timeout=10)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []

@@ -34,6 +34,10 @@ _SWITCHES = {
     # Older commits read only the second variable, and in newer ones it overrides the first.
     "padding-aware": {"VLLM_BUCKETING_STRATEGY": "pad"},
 }
+_ADDED_LATER = {
+    "initialize": {"mamba_chunk_size", "mamba_chunk_size_is_explicit"},
+    "get_decode_cfgs": {"skip_decode_block_clamp"},
+}
 
 
 class Bucketing:
@@ -129,8 +133,17 @@ def _call(function: Callable[..., Any], config: BucketConfig) -> Any:
         "mamba_chunk_size": config.mamba_chunk,
         "mamba_chunk_size_is_explicit": bool(config.mamba_chunk),
         "skip_decode_block_clamp": bool(config.mamba_chunk),
+        "is_hybrid": bool(config.mamba_chunk),
     }
-    return function(**{name: arguments[name] for name in signature(function).parameters if name in arguments})
+    taken = signature(function).parameters.keys()
+    # An older commit lacks some of these. One that also takes a name which is not known here has renamed it.
+    missing, unknown = (
+        _ADDED_LATER.get(function.__name__, set()) - taken,
+        taken - {*arguments, "num_speculative_tokens"},
+    )
+    if missing and unknown:
+        raise TypeError(f"{function.__name__} takes {min(unknown)}, and no {min(missing)}")
+    return function(**{name: arguments[name] for name in taken if name in arguments})
 
 
 def _shape(bucket: Any) -> Shape:

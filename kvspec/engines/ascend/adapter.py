@@ -10,21 +10,36 @@ from typing import Any
 from kvspec.engines.ascend import schedulers
 from kvspec.engines.ascend.patches import apply_patches, package_folder
 from kvspec.engines.ascend.schedulers import BALANCE, DYNAMIC_BATCH, NEEDS, PREFILL_FIRST, RECOMPUTE
+from kvspec.engines.inspection import is_a
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
-from kvspec.engines.vllm import adapter, front_end, hooks
-from kvspec.engines.vllm.classes import is_a
+from kvspec.engines.vllm import adapter, limits
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.engines.worker.stubs import stub
 from kvspec.spec.arithmetic import Blocks
-from kvspec.spec.config import Config
+from kvspec.spec.config import SENDERS, Config
 from kvspec.spec.errors import KvspecError, Unsupported
-from kvspec.spec.trace import Trace
+from kvspec.spec.scenario import Add
 
-_stock_watermark, _stock_reset = hooks.watermark, front_end.reset_prefix_cache
+_stock_watermark = limits.watermark
+_WATERMARK = 0.01
+"""AscendScheduler's share of the pool. No setting changes it."""
+
+
+class Instance(VllmInstance):
+    def add(self, request: Add, time: int) -> None:
+        super().add(request, time)
+        if self.layout.has_states and self.layout.connector in SENDERS and is_a(self.core.scheduler, RECOMPUTE):
+            taken = self.core.scheduler.requests[request.request]
+            if taken.num_prompt_tokens == request.prompt_length - 1:
+                raise Unsupported(
+                    "by design, this producer leaves the last token of a hybrid model's prompt to the consumer"
+                )
 
 
 class Adapter(adapter.Adapter):
+    instance_class = Instance
+
     def __init__(self, engine: EngineName) -> None:
         left_out = apply_patches()
         self.classes = schedulers.scheduler_classes(package_folder())
@@ -33,8 +48,7 @@ class Adapter(adapter.Adapter):
         names = [name for name in self.classes if name not in twins]
         if self.picked:
             self._require(self.picked, names)
-        hooks.watermark, hooks.returns_victims = _watermark, _returns_victims
-        front_end.reset_prefix_cache = _reset_prefix_cache
+        limits.watermark, limits.returns_victims = _watermark, _returns_victims
         super().__init__(replace(engine, scheduler="") if self.picked else engine)
         self.description = f"vllm-ascend {_version(engine)} on {self.description}"
         chosen = {self._class_for(config) for config in _ONE_OF_EACH}
@@ -49,14 +63,6 @@ class Adapter(adapter.Adapter):
             *(f"what {name} is for: {NEEDS[name]}" for name in NEEDS if name in chosen),
             f"vllm-ascend's platform class, its rules on configs, and its other patches: {', '.join(left_out)}",
         ]
-
-    def start(self, config: Config, trace: Trace) -> VllmInstance:
-        instance = super().start(config, trace)
-        if all(getattr(instance.core.scheduler, name, False) for name in ("is_kv_producer", "is_hybrid_model")):
-            raise Unsupported(
-                "by design, this producer leaves the last token of a hybrid model's prompt to the consumer"
-            )
-        return instance
 
     def configure(self, config: Config, settings: Any) -> EngineName:
         if not (name := self._class_for(config)):
@@ -91,19 +97,9 @@ def _watermark(core: Any) -> tuple[Blocks, bool]:
     settings = core.scheduler.scheduler_config
     if not is_a(core.scheduler, PREFILL_FIRST) or settings.chunked_prefill_enabled:
         return _stock_watermark(core)
-    return ceil(core.scheduler.kv_cache_config.num_blocks * getattr(settings, "watermark", 0.01)), False
+    return ceil(core.scheduler.kv_cache_config.num_blocks * _WATERMARK), False
 
 
 def _returns_victims(core: Any) -> bool:
     transfer = core.vllm_config.kv_transfer_config
     return is_a(core.scheduler, RECOMPUTE) and transfer is not None and not transfer.is_kv_producer
-
-
-def _reset_prefix_cache(core: Any, preempt: bool) -> bool:
-    try:
-        return _stock_reset(core, preempt)
-    except RuntimeError as error:
-        # This is how a producer declines, as it never preempts.
-        if "preemption is disabled" not in str(error):
-            raise
-        return False

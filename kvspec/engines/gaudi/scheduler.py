@@ -41,12 +41,12 @@ class Adapter(adapter.Adapter):
         elif "." not in engine.scheduler:
             raise KvspecError(f"scheduler={engine.scheduler}: vllm-gaudi has {_NAME}")
         super().__init__(engine)
-        _patch_the_cache_manager()
+        applied = _patch_the_cache_manager()
         self.description = f"vllm-gaudi from source on {self.description}"
         self.sizes = {**self.sizes, "async_steps": [True]}
         self.has_buckets = os.environ.get("VLLM_ENABLE_BUCKETING", "1").lower() in ("true", "t", "1", "yes", "y", "on")
         self.not_checked += [
-            "vllm-gaudi's platform class, its model runner, and its patches outside vllm.v1.core",
+            f"vllm-gaudi's platform class, its model runner, and its patches (applied: {', '.join(applied) or 'none'})",
             "models with linear attention in place of Mamba-2 layers, whose chunks the class leaves to vLLM",
         ]
 
@@ -61,13 +61,19 @@ class Adapter(adapter.Adapter):
             model.mamba_chunk_size = chunk
             if any(group.kind != "mamba" for group in config.groups):
                 model.layers_block_type = ["mamba" if each.kind == "mamba" else "attention" for each in config.groups]
+            if settings.model_config.get_mamba_chunk_size() != chunk:
+                raise LookupError("vLLM does not read the model's `mamba_chunk_size`")
         return self.engine
 
 
-def _patch_the_cache_manager() -> None:
-    """The plugin applies all its patches in one call, and most of them need the device."""
+def _patch_the_cache_manager() -> list[str]:
+    """Returns their names. The plugin applies all its patches in one call, and most of them need the device."""
     if not find_spec("vllm_gaudi.patches"):
-        return
-    for name, patch in inspect.getmembers(import_module("vllm_gaudi.patches"), inspect.isfunction):
-        if name.startswith("_patch_") and "vllm.v1.core" in inspect.getsource(patch):
-            patch()
+        return []
+    functions = inspect.getmembers(import_module("vllm_gaudi.patches"), inspect.isfunction)
+    patches = [
+        each for name, each in functions if name.startswith("_patch_") and "vllm.v1.core" in inspect.getsource(each)
+    ]
+    for patch in patches:
+        patch()
+    return [patch.__name__ for patch in patches]

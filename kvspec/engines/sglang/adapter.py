@@ -10,6 +10,7 @@ from argparse import ArgumentParser
 from contextlib import redirect_stderr
 from functools import cache
 from io import StringIO
+from pathlib import Path
 from typing import Any
 
 import sglang
@@ -18,15 +19,16 @@ from sglang.srt.managers import load_snapshot
 from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.managers.scheduler_components import ipc_channels
 
+from kvspec.engines.inspection import attributes_in, left_alone, overwrite, source_of
 from kvspec.engines.names import EngineName
-from kvspec.engines.sglang.flags import MODELS, flags_of, model_folder
+from kvspec.engines.sglang.flags import DRIVEN_FLAGS, MODELS, flags_of, model_folder
 from kvspec.engines.sglang.instance import SglangInstance
 from kvspec.engines.sglang.wire import Wire
 from kvspec.engines.worker.messages import Spent
 from kvspec.engines.worker.seam import Seam
 from kvspec.harness.player import crash_of
 from kvspec.spec.config import Config
-from kvspec.spec.errors import Refused, Unsupported
+from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.sizes import (
     ARGUMENT,
     KINDS,
@@ -60,6 +62,7 @@ _SIZES: Sizes = {
     f"{ARGUMENT}--schedule-policy": [*[None] * 10, "lpm", "lof"],
     f"{ARGUMENT}--radix-eviction-policy": [*[None] * 5, "lfu"],
 }
+_SCHEDULING_FILES = ("managers/schedule*.py", "managers/scheduler_components/*.py", "mem_cache/common.py")
 
 
 class Adapter(Seam):
@@ -76,6 +79,7 @@ class Adapter(Seam):
         self.description = f"SGLang {self.version}"
         self.parser = ArgumentParser()
         server_args.ServerArgs.add_cli_args(self.parser)
+        self.not_checked = self._left_alone()
         self.wire = Wire()
         self.has_built = False
         self.latest: SglangInstance | None = None
@@ -89,17 +93,26 @@ class Adapter(Seam):
         """A scheduler that has ended all its requests serves the next scenario on its config, after its own flush."""
         flags, latest = flags_of(config), self.latest
         if not self.has_built:
-            scheduler = self._build(flags | {"--model-path": model_folder(config)})
+            scheduler = self._build(config, flags | {"--model-path": model_folder(config)})
         elif latest and latest.config == config and latest.has_drained and latest.scheduler.flush_cache():
             scheduler = latest.scheduler
         else:
             raise Spent
-        self.latest = SglangInstance(config, scheduler, self.wire, trace)
+        self.latest = SglangInstance(config, scheduler, self.wire, trace, self.not_checked)
         return self.latest
 
-    def _build(self, flags: dict[str, str]) -> Any:
-        if lacking := [flag for flag in flags if flag not in self.parser._option_string_actions]:
-            raise Unsupported(f"this SGLang has no {lacking[0]}")
+    def _left_alone(self) -> list[str]:
+        """Of SGLang's several hundred settings, those that its scheduler or its cache reads."""
+        read = attributes_in(source_of(Path(server_args.__file__).parent, _SCHEDULING_FILES))
+        settings = dict.fromkeys(action.dest for action in self.parser._actions if action.dest in read)
+        flags = [*DRIVEN_FLAGS, *(key.removeprefix(ARGUMENT) for key in _SIZES)]
+        return left_alone("scheduler settings", settings, {flag.lstrip("-").replace("-", "_") for flag in flags})
+
+    def _build(self, config: Config, flags: dict[str, str]) -> Any:
+        for flag in flags.keys() - self.parser._option_string_actions.keys():
+            if flag in config.engine_args and f"{ARGUMENT}{flag}" not in _SIZES:
+                raise Unsupported(f"this SGLang has no {flag}")
+            raise KvspecError(f"cannot drive {self.description}: it has no {flag}")
         self.has_built = True
         try:
             with redirect_stderr(StringIO()) as complaint:
@@ -126,8 +139,9 @@ def _scheduler(arguments: Any, wire: Wire, folder: str) -> Any:
         arguments.resolve_once()
     arguments.check_server_args()
     ports = server_args.PortArgs.init_new(arguments)
-    load_snapshot.shm_path_for = lambda *_: f"{folder}/load"
-    ipc_channels.get_zmq_socket = lambda context, kind, name, bind: wire.socket(name == ports.scheduler_input_ipc_name)
+    overwrite(load_snapshot, "shm_path_for", lambda *_: f"{folder}/load")
+    inlet = ports.scheduler_input_ipc_name
+    overwrite(ipc_channels, "get_zmq_socket", lambda context, kind, name, bind: wire.socket(name == inlet))
     if hasattr(scheduling, "SpawnRanks"):
         scheduling.publish(
             arguments, role="scheduler", ranks=scheduling.SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0)

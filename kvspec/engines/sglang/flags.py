@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from tempfile import mkdtemp
 
+from kvspec.engines.arguments import SGLANG, scenario_arguments
 from kvspec.harness.fake_model import VOCABULARY
 from kvspec.harness.recorder import require_only
 from kvspec.spec.arithmetic import round_up, tokens_in
@@ -21,6 +22,11 @@ FLAG_NAMES = {
     "priority": "--enable-priority-scheduling",
     "async_steps": "the overlap schedule",
 }
+DRIVEN_FLAGS = (
+    *FLAG_NAMES.values(),
+    *("--max-total-tokens", "--max-prefill-tokens", "--disable-radix-cache", "--disable-overlap-schedule"),
+    "--schedule-low-priority-values-first",
+)
 
 _ON_A_CPU = {
     "--device": "cpu",
@@ -97,7 +103,7 @@ def flags_of(config: Config) -> dict[str, str]:
     if "mamba" in kinds:
         # Otherwise this pool would take half of the machine's memory.
         flags |= {"--max-mamba-cache-size": str(5 * config.max_running), "--mamba-ssm-dtype": "float32"}
-    return flags | config.engine_args
+    return flags | scenario_arguments(config, SGLANG)
 
 
 def model_folder(config: Config) -> str:

@@ -13,6 +13,7 @@ from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.model_executor.model_runner import ModelRunnerOutput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
+from kvspec.engines.inspection import overwrite
 from kvspec.engines.sglang.flags import FLAG_NAMES
 from kvspec.engines.sglang.model import FakeModel
 from kvspec.engines.sglang.pools import Pool, evict_everything, pools_of
@@ -37,10 +38,10 @@ _NOT_CHECKED = (
 
 
 class SglangInstance(Recorder):
-    def __init__(self, config: Config, scheduler: Any, wire: Wire, trace: Trace) -> None:
+    def __init__(self, config: Config, scheduler: Any, wire: Wire, trace: Trace, not_checked: list[str]) -> None:
         self.scheduler, self.wire, self.last_kind = scheduler, wire, config.groups[-1].kind
         self.pools = pools_of(scheduler, self.last_kind)
-        super().__init__(_layout(config, scheduler, self.pools), trace)
+        super().__init__(_layout(config, scheduler, self.pools, not_checked), trace)
         self.model = FakeModel(scheduler, self.layout.groups, self.pools)
         self.config, self.has_drained = config, False
         self.names: dict[str, str] = {}
@@ -115,9 +116,10 @@ class SglangInstance(Recorder):
             stock.process_batch_result(scheduler, *args, **kwargs)
             self.settled(self._outputs())
 
-        scheduler.run_batch, scheduler.process_batch_result = running, processing
-        self.model.runner.forward = self._forward
-        self.model.runner.sample = lambda output, *_, **__: output.next_token_logits.argmax(-1)
+        overwrite(scheduler, "run_batch", running)
+        overwrite(scheduler, "process_batch_result", processing)
+        overwrite(self.model.runner, "forward", self._forward)
+        overwrite(self.model.runner, "sample", lambda output, *_, **__: output.next_token_logits.argmax(-1))
 
     def _forward(self, batch: Any, **_: Any) -> Any:
         results = self.model.run(batch)
@@ -170,7 +172,7 @@ def _contents(message: Any) -> Iterator[tuple[str, list[int], str | None]]:
             yield rid, list(new), reason and reason["type"]
 
 
-def _layout(config: Config, scheduler: Any, pools: list[Pool]) -> Layout:
+def _layout(config: Config, scheduler: Any, pools: list[Pool], not_checked: list[str]) -> Layout:
     is_older = hasattr(scheduler, "enable_overlap")
     overlaps = scheduler.enable_overlap if is_older else scheduling.get_schedule().launches_before_result
     in_effect = {"async_steps": overlaps, "prefix_cache": not scheduler.tree_cache.disable}
@@ -204,5 +206,5 @@ def _layout(config: Config, scheduler: Any, pools: list[Pool]) -> Layout:
         cached_is_free=False,
         flag_names=FLAG_NAMES | ({} if config.chunked_prefill else {"token_budget": "--max-prefill-tokens"}),
         scheduler=type(scheduler.tree_cache).__name__,
-        not_checked=_NOT_CHECKED,
+        not_checked=(*_NOT_CHECKED, *not_checked),
     )

@@ -1,7 +1,7 @@
 """A look at SGLang's pools. They are numbered one after the other, as if they were one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from sglang.srt.mem_cache.base_prefix_cache import EvictParams
@@ -32,13 +32,19 @@ class Pool:
             getattr(self.allocator, name, None) for name in ("free_pages", "release_pages", "free_slots")
         ]
         lists += getattr(self.allocator, "staged_pages", ())
-        return [self.first + page for pages in lists if hasattr(pages, "tolist") for page in pages.tolist()]
+        free = [self.first + page for pages in lists if hasattr(pages, "tolist") for page in pages.tolist()]
+        # Which lists there are differs by allocator and release. One that is missed would look like a leak.
+        if len(free) * self.page != self.allocator.available_size():
+            raise LookupError(
+                f"the free lists known in {type(self.allocator).__name__} do not add up to available_size"
+            )
+        return free
 
 
 def pools_of(scheduler: Any, last_kind: str) -> list[Pool]:
     """In the order of the cache groups."""
     allocator, page = scheduler.token_to_kv_pool_allocator, scheduler.page_size
-    if last_kind == "window" and not hasattr(allocator, "swa_attn_allocator"):
+    if last_kind == "window" and not scheduler.is_hybrid_swa:
         raise Unsupported("with these flags, SGLang keeps no pool for the window")
     full = Pool(allocator.full_attn_allocator if last_kind == "window" else allocator, page, 0)
     if last_kind == "window":
@@ -49,9 +55,10 @@ def pools_of(scheduler: Any, last_kind: str) -> list[Pool]:
 def evict_everything(scheduler: Any, last_kind: str) -> None:
     """What is not free after this is locked or lost."""
     amounts: dict[str, object] = {"num_tokens": _EVERYTHING}
-    if last_kind == "window":
-        amounts |= {"swa_num_tokens": _EVERYTHING, "window_num_tokens": {"swa": _EVERYTHING}}
+    if last_kind == "window" and hasattr(EvictParams, "swa_num_tokens"):
+        amounts["swa_num_tokens"] = _EVERYTHING
+    elif last_kind == "window":
+        amounts["window_num_tokens"] = {"swa": _EVERYTHING}
     elif last_kind == "mamba":
         amounts["mamba_num"] = _EVERYTHING
-    known = {each.name for each in fields(EvictParams)}
-    scheduler.tree_cache.evict(EvictParams(**{name: amount for name, amount in amounts.items() if name in known}))
+    scheduler.tree_cache.evict(EvictParams(**amounts))

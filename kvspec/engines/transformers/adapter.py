@@ -10,6 +10,8 @@ import torch
 import transformers
 from transformers import ContinuousBatchingConfig, GenerationConfig, Qwen2Config, Qwen2ForCausalLM
 
+from kvspec.engines.arguments import TRANSFORMERS, scenario_arguments
+from kvspec.engines.inspection import left_alone
 from kvspec.engines.names import EngineName
 from kvspec.engines.transformers.instance import FLAG_NAMES, HEAD_SIZE, LAYER_TYPES, TransformersInstance
 from kvspec.engines.worker.seam import Seam
@@ -35,6 +37,12 @@ _SIZES: Sizes = {
     # In GiB: room for a few blocks, and for all.
     f"{ARGUMENT}cpu_offload_space": [None, None, "0.00001", "0.001"],
 }
+_SETTINGS = dict.fromkeys(each.name for each in fields(ContinuousBatchingConfig)).keys()
+_DRIVEN = {*FLAG_NAMES.values(), "num_blocks", *(key.removeprefix(ARGUMENT) for key in _SIZES if ARGUMENT in key)}
+_NOT_CHECKED = (
+    "async batching, the decode fast path, forks of a request, and groups with several layers",
+    *left_alone("scheduler settings", _SETTINGS, _DRIVEN),
+)
 
 
 class Adapter(Seam):
@@ -60,18 +68,19 @@ class Adapter(Seam):
         except Exception as error:
             self.disown(error)
             raise Refused(" ".join(str(error).split())) from error
-        return TransformersInstance(config, manager, trace)
+        return TransformersInstance(config, manager, trace, _NOT_CHECKED)
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    if lacking := config.engine_args.keys() - {each.name for each in fields(ContinuousBatchingConfig)}:
+    further = scenario_arguments(config, TRANSFORMERS)
+    if lacking := further.keys() - _SETTINGS - _DRIVEN:
         raise Unsupported(f"ContinuousBatchingConfig has no {min(lacking)}")
     knobs = ("block_size", "token_budget", "max_running", "prefix_cache")
     return {
         **{FLAG_NAMES[knob]: getattr(config, knob) for knob in knobs},
         # It makes this many for each group, in one pool.
         "num_blocks": blocks_for(int(config.pool_blocks), len(config.groups)),
-        **{name: _value(text) for name, text in config.engine_args.items()},
+        **{name: _value(text) for name, text in further.items()},
     }
 
 

@@ -28,11 +28,10 @@ FLAG_NAMES = {
 }
 _TRASH = (0, 1)
 """The blocks that padding reads and writes."""
-_NOT_CHECKED = ("async batching, the decode fast path, forks of a request, and groups with several layers",)
 
 
 class TransformersInstance(Recorder):
-    def __init__(self, config: Config, manager: Any, trace: Trace) -> None:
+    def __init__(self, config: Config, manager: Any, trace: Trace, not_checked: tuple[str, ...]) -> None:
         self.manager, self.processor = manager, manager.batch_processor
         self.scheduler, self.cache = self.processor.scheduler, self.processor.cache
         self.allocators = list(self.cache.cache_allocators.values())
@@ -48,7 +47,7 @@ class TransformersInstance(Recorder):
             takes_salts=False,
             flag_names=FLAG_NAMES,
             scheduler=type(self.scheduler).__name__,
-            not_checked=_NOT_CHECKED,
+            not_checked=not_checked,
         )
         super().__init__(replace(layout, sure_length=self._longest_that_fits(config)), trace)
         self.kv = FakeKv()

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import runpy
 from argparse import ArgumentParser
 from contextlib import redirect_stderr
 from dataclasses import replace
@@ -16,9 +15,10 @@ from typing import Any
 import vllm
 
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Parse, Parsed
+from kvspec.engines.inspection import overwrite
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
-from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
+from kvspec.engines.vllm import hooks, startup
 from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
@@ -28,7 +28,6 @@ from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
-_HOOK_MODULES = (hooks, front_end, connector, real_connector, media, grammars)
 _COVERED = (
     *(f"vllm.v1.core.sched.{name}" for name in ("scheduler", "async_scheduler", "request_queue")),
     *(f"vllm.v1.core.{name}" for name in ("kv_cache_manager", "kv_cache_coordinator", "single_type_kv_cache_manager")),
@@ -48,7 +47,7 @@ class Adapter:
         self.not_checked = [f"whatever needs {', '.join(engine.plugin.stubs)}: stubbed"] if engine.plugin.stubs else []
         engine.plugin.load()
         if engine.adapter:
-            _override_hooks(engine.adapter)
+            hooks.override(engine.adapter)
         if engine.scheduler:
             _require_class("scheduler", engine.scheduler)
         if "." in engine.connector:
@@ -56,15 +55,17 @@ class Adapter:
         if engine.connector:
             self.sizes = {"connector": ["both"], "load_failure": ["never"]}
             self.description += f" with {engine.connector}"
-            self.not_checked.append(f"the worker half of {engine.connector}, and loads that fail")
-        self.parser = hooks.argument_parser()
-        self.offered = {*self.parser._option_string_actions, *hooks.inner_settings()}
+            self.not_checked.append(
+                f"the worker half of {engine.connector}, loads that fail, and a Mamba model as a prefiller"
+            )
+        self.parser = startup.argument_parser()
+        self.offered = {*self.parser._option_string_actions, *startup.inner_settings()}
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
         try:
             settings = self.settings_of(config)
             instance = self.instance_class(self.configure(config, settings), config, settings, trace)
-        except (Refused, Unsupported):
+        except (Refused, Unsupported, KvspecError):
             raise
         except Exception as error:
             self.disown(error)
@@ -81,7 +82,9 @@ class Adapter:
         flags = command_line(config, self.engine, self.offered)
         return pickle.loads(_settings(self.parser, tuple(flags), config.block_size))
 
-    def answer(self, question: Parse | Derive) -> Parsed | Derived | NotDerived:
+    def answer(self, question: Config | Parse | Derive) -> list[str] | Parsed | Derived | NotDerived:
+        if isinstance(question, Config):
+            return command_line(question, self.engine, self.offered)
         # These import vLLM's server, which a search has no need of.
         from kvspec.engines.vllm import derivation, serve_parser
 
@@ -97,10 +100,14 @@ class Adapter:
         """An error at the seam with vLLM means that the adapter is out of date. That is no finding."""
         frames = extract_tb(error.__traceback__)
         ours = [frame for frame in frames if self._is_ours(Path(frame.filename))]
-        if isinstance(error, AttributeError) and isinstance(error.obj, Executor):
+        called = [frame.name for frame in ours if frame.name in hooks.HOOKS]
+        asked = error.obj if isinstance(error, AttributeError) else None
+        if isinstance(asked, Executor):
             place = "executor_class"
-        elif ours and ours[-1] is frames[-1]:
-            place = ours[-1].name
+        elif type(asked).__module__.startswith("kvspec.engines.vllm."):
+            place = type(asked).__name__
+        elif (ours and ours[-1] is frames[-1]) or (isinstance(error, TypeError) and called[-1:] == ["layer_cache"]):
+            place = called[-1] if called else ours[-1].name
         else:
             return
         raise KvspecError(
@@ -121,8 +128,8 @@ def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -
     except SystemExit:
         raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
     # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
-    arguments.block_size = block_size
-    return pickle.dumps(hooks.engine_config(arguments))
+    overwrite(arguments, "block_size", block_size)
+    return pickle.dumps(startup.engine_config(arguments))
 
 
 def _require_class(option: str, name: str) -> None:
@@ -132,20 +139,3 @@ def _require_class(option: str, name: str) -> None:
         raise KvspecError(f"{option}={name}: {explained(error)}") from error
     if not inspect.isclass(found) or ":" in name:
         raise KvspecError(f"{option}={name} must name a class, as in package.module.Class")
-
-
-def _override_hooks(file: Path) -> None:
-    try:
-        defined = runpy.run_path(str(file), run_name="adapter")
-    except Exception as error:
-        raise KvspecError(f"adapter={file}: {type(error).__name__}: {error}") from error
-    known = {name: module for module in _HOOK_MODULES for name in _public_functions(vars(module), module.__name__)}
-    for name in _public_functions(defined, "adapter"):
-        if name not in known:
-            raise KvspecError(f"adapter={file}: {name} is no hook; the hooks are {', '.join(known)}")
-        setattr(known[name], name, defined[name])
-
-
-def _public_functions(names: dict[str, object], module: str) -> list[str]:
-    functions = (name for name, value in names.items() if inspect.isfunction(value) and value.__module__ == module)
-    return [name for name in functions if not name.startswith("_")]

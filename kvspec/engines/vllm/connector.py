@@ -1,21 +1,18 @@
-"""The scheduler's half of a KV connector that follows each request's script, and what its worker half reports.
+"""Hooks: the scheduler's half of a KV connector that follows each request's script, and its worker half's report."""
 
-Each public function is a hook.
-"""
-
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
 from vllm.distributed.kv_transfer.kv_connector.v1 import base
 from vllm.v1 import outputs
 
+from kvspec.engines.inspection import overwrite
+from kvspec.engines.vllm.release import has
 from kvspec.harness.outside import Outside, targets
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Traffic
 
-_Report = getattr(outputs, "KVConnectorOutput", None)
-_BASES: Any = [base.KVConnectorBase_V1, *([base.SupportsHMA] if hasattr(base, "SupportsHMA") else [])]
+_BASES: Any = [base.KVConnectorBase_V1, base.SupportsHMA] if has("SupportsHMA") else [base.KVConnectorBase_V1]
 
 
 class ScriptedConnector(*_BASES):  # type: ignore[misc]
@@ -58,24 +55,25 @@ def attach_connector(core: Any, outside: Outside) -> None:
 
 
 def takes_late_answers() -> bool:
-    promised = str(inspect.signature(base.KVConnectorBase_V1.get_num_new_matched_tokens).return_annotation)
-    return "None" in promised or "Optional" in promised
+    return has("num_external_computed_tokens is None")
 
 
 def takes_failures(groups: int) -> bool:
     """Failures are reported by block where there is one group, and otherwise by request."""
-    return ("invalid_block_ids" if groups == 1 else "failed_recving") in getattr(_Report, "__dataclass_fields__", ())
+    return has("invalid_block_ids" if groups == 1 else "failed_recving")
 
 
 def report_transfers(output: Any, traffic: Traffic, layout: Layout) -> None:
-    if _Report is None:
-        report = output
-    else:
-        report = output.kv_connector_output = _Report()
-    report.finished_recving = _Sorted(load.request for load in traffic.loaded if not load.synchronous) or None
-    report.finished_sending = _Sorted(traffic.sent) or None
+    report = output
+    if has("KVConnectorOutput"):
+        report = outputs.KVConnectorOutput()
+        overwrite(output, "kv_connector_output", report)
+    received = _Sorted(load.request for load in traffic.loaded if not load.synchronous)
+    overwrite(report, "finished_recving", received or None)
+    overwrite(report, "finished_sending", _Sorted(traffic.sent) or None)
     failed = [load for load in traffic.loaded if load.fails]
     if failed and len(layout.groups) == 1:
-        report.invalid_block_ids = {block for load in failed for _, _, block in targets(layout, load, load.good_end)}
+        invalid = {block for load in failed for _, _, block in targets(layout, load, load.good_end)}
+        overwrite(report, "invalid_block_ids", invalid)
     elif failed:
-        report.failed_recving = {load.request for load in failed}
+        overwrite(report, "failed_recving", {load.request for load in failed})

@@ -11,8 +11,8 @@ from unittest.mock import patch
 from vllm.v1.core import kv_cache_utils
 
 from kvspec.engines.inquiries import Derive, Derived, NotDerived
-from kvspec.engines.vllm import hooks, media
-from kvspec.engines.vllm.classes import is_a
+from kvspec.engines.inspection import is_a
+from kvspec.engines.vllm import allocator, caches, limits, media, startup
 from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.models import Layer
@@ -77,7 +77,7 @@ def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
         priority=scheduler.policy == "priority",
         async_steps=bool(getattr(scheduler, "async_scheduling", False)),
         drafter=drafter_of(real),
-        drafts=hooks.drafts(real),
+        drafts=limits.drafts(real),
         watermark_percent=round(100 * getattr(scheduler, "watermark", 0)),
         encoder="cross" if is_cross else "prompt" if has_media else "none",
         media_size=(media_size or stated_media_size(model) or assumed_size or 1) if is_cross or has_media else 0,
@@ -90,12 +90,12 @@ def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
 
 
 def _caches_prefixes(real: Any, layers: dict[str, Layer]) -> bool:
-    caches = bool(real.cache_config.enable_prefix_caching)
+    is_on = bool(real.cache_config.enable_prefix_caching)
     # Later releases have no modes, and always align.
     mode = getattr(real.cache_config, "mamba_cache_mode", "align")
-    if caches and mode != "align" and any(layer.kind == "mamba" for layer in layers.values()):
+    if is_on and mode != "align" and any(layer.kind == "mamba" for layer in layers.values()):
         raise Unsupported(f"this launch caches Mamba states in the mode {mode!r}, and only 'align' is driven")
-    return caches
+    return is_on
 
 
 def _assumed(real: Any, config: Config, question: Derive, is_media_guess: bool) -> tuple[str, ...]:
@@ -130,8 +130,8 @@ class _Sizing:
         columns = blocks_for(max(config.max_model_len, _AMPLE_TOKENS), config.block_size) + config.drafts + 8
         self.ample_bytes = 2 * len(layers) * columns * page
         core = self._core(self.ample_bytes)
-        self.ample = min(hooks.block_pool(core).num_gpu_blocks, MAX_BLOCKS)
-        names, managers = hooks.group_layers(core), hooks.group_managers(core)
+        self.ample = min(allocator.block_pool(core).num_gpu_blocks, MAX_BLOCKS)
+        names, managers = caches.group_layers(core), caches.group_managers(core)
         self.block_bytes = page * max(map(len, names))
         self.groups = tuple(
             Group("full") if is_a(manager, "FullAttentionManager") else layers[group[0]].group
@@ -169,9 +169,9 @@ class _Sizing:
             settings.model_config.original_max_model_len = -1
 
         def executor(vllm_config: Any) -> Executor:
-            made: Executor = hooks.executor_class(Executor)(self.config, vllm_config, lambda step: ({}, {}))
+            made: Executor = startup.executor_class(Executor)(self.config, vllm_config, lambda step: ({}, {}))
             made.layers, made.memory = self.layers, memory
             return made
 
         with media.declaring_media(self.config.media_size) if self.config.media_size else nullcontext():
-            return hooks.new_core(settings, executor)
+            return startup.new_core(settings, executor)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from kvspec.engines.vllm import hooks
+from kvspec.engines.vllm import caches, steps
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, LAYERS_PER_GROUP, layers_of
+from kvspec.engines.vllm.release import has
+from kvspec.engines.vllm.steps import TokensByRequest
 from kvspec.spec.config import Config
-
-Tokens = dict[str, list[int]]
 
 
 class Unhurried(Future[Any]):
@@ -25,10 +25,12 @@ class Unhurried(Future[Any]):
 class Executor:
     is_sleeping = False
 
-    def __init__(self, config: Config, vllm_config: Any, run: Callable[[Any], tuple[Tokens, Tokens]]) -> None:
+    def __init__(
+        self, config: Config, vllm_config: Any, run: Callable[[Any], tuple[TokensByRequest, TokensByRequest]]
+    ) -> None:
         """`run` takes a step, and returns each request's sampled tokens and proposed drafts."""
         self.config, self.vllm_config, self.run = config, vllm_config, run
-        overlaps = getattr(vllm_config.scheduler_config, "async_scheduling", False)
+        overlaps = has("--async-scheduling") and vllm_config.scheduler_config.async_scheduling
         self.max_concurrent_batches = max(config.pipeline_stages, 2 if overlaps else 1)
         self.supported_tasks = ("embed",) if config.pooling else ("generate",)
         self.complete: Callable[[Any], None] = lambda output: None
@@ -36,11 +38,11 @@ class Executor:
         self.layers = layers_of(config)
         self.memory = config.pool_blocks * vllm_config.cache_config.block_size * BYTES_PER_TOKEN * LAYERS_PER_GROUP
         self.output: Any = None
-        self.proposals: Tokens = {}
+        self.proposals: TokensByRequest = {}
 
     def get_kv_cache_specs(self) -> list[dict[str, Any]]:
         """One answer for each worker. Every stage of a pipeline has layers of all kinds, so they answer alike."""
-        layers = {name: hooks.layer_cache(layer, self.vllm_config) for name, layer in self.layers.items()}
+        layers = {name: caches.layer_cache(layer, self.vllm_config) for name, layer in self.layers.items()}
         return [dict(layers) for _ in range(self.config.pipeline_stages)]
 
     get_kv_cache_layer_configs = get_kv_cache_specs
@@ -54,9 +56,9 @@ class Executor:
 
     def execute_model(self, step: Any, non_block: bool = False, **_: Any) -> Any:
         sampled, self.proposals = self.run(step)
-        self.output = hooks.runner_output(sampled, self.proposals if self.config.drafts else None)
+        self.output = steps.runner_output(sampled, self.proposals if self.config.drafts else None)
         self.complete(self.output)
-        if hooks.samples_separately(step) and not self.config.pooling:
+        if steps.samples_separately(step) and not self.config.pooling:
             return Unhurried(None) if non_block else None
         return self.sample_tokens(non_block=non_block or self.max_concurrent_batches > 1)
 
@@ -64,7 +66,7 @@ class Executor:
         return Unhurried(self.output) if non_block else self.output
 
     def take_draft_token_ids(self) -> Any:
-        return hooks.draft_output(self.proposals)
+        return steps.draft_output(self.proposals)
 
     def _nothing_to_do(self, *args: Any, **kwargs: Any) -> list[Any]:
         return []

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Container
 
+from kvspec.engines.arguments import VLLM, scenario_arguments
 from kvspec.engines.names import EngineName
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, LAYERS_PER_GROUP, model_folder, tokenizer_folder
+from kvspec.engines.vllm.release import has
 from kvspec.spec.arithmetic import tokens_in
 from kvspec.spec.config import Config, Group
-from kvspec.spec.errors import Unsupported
+from kvspec.spec.errors import KvspecError, Unsupported
 
 FLAG_NAMES = {
     "block_size": "--block-size",
@@ -37,6 +39,8 @@ _TRANSFER = "--kv-transfer-config"
 
 def command_line(config: Config, engine: EngineName, offered: Container[str]) -> list[str]:
     """`offered` holds the flags of this release. The block size is set apart from these."""
+    further = {flag: value for flag, value in engine.plugin.engine_args.items() if flag != _TRANSFER}
+    further |= scenario_arguments(config, VLLM)
     flags = {
         "--model": model_folder(config.groups, config.encoder == "cross"),
         "--tokenizer": tokenizer_folder(),
@@ -48,10 +52,10 @@ def command_line(config: Config, engine: EngineName, offered: Container[str]) ->
         if value := getattr(config, knob):
             flags[FLAG_NAMES[knob]] = str(value)
     for knob in ("chunked_prefill", "prefix_cache", "async_steps", "reserve_full_prompt"):
-        on = FLAG_NAMES[knob]
-        off = on.replace("--", "--no-")
-        if getattr(config, knob) or off in offered:
-            flags[on if getattr(config, knob) else off] = ""
+        if getattr(config, knob):
+            flags[FLAG_NAMES[knob]] = ""
+        elif has(FLAG_NAMES[knob]):
+            flags[FLAG_NAMES[knob].replace("--", "--no-")] = ""
     has_states = any(group.kind == "mamba" for group in config.groups)
     if has_states and config.prefix_cache and "--mamba-cache-mode" in offered:
         flags["--mamba-cache-mode"] = "align"
@@ -63,11 +67,22 @@ def command_line(config: Config, engine: EngineName, offered: Container[str]) ->
     # A short name is a plugin's, which switches the class on in its own way.
     if "." in engine.scheduler:
         flags["--scheduler-cls"] = engine.scheduler
-    flags |= {flag: value for flag, value in engine.plugin.engine_args.items() if flag != _TRANSFER}
-    flags |= config.engine_args
-    if lacking := [flag for flag in flags if flag not in offered]:
-        raise Unsupported(f"this vLLM has no {lacking[0]}")
-    return [f"{flag}={value}" if value else flag for flag, value in flags.items()]
+    for flag in flags:
+        _require(flag, offered, is_expected=has(flag))
+    for flag in further:
+        _require(flag, offered, is_expected=False)
+    return [f"{flag}={value}" if value else flag for flag, value in (flags | further).items()]
+
+
+def _require(flag: str, offered: Container[str], is_expected: bool) -> None:
+    if flag in offered:
+        return
+    if is_expected:
+        raise KvspecError(
+            f"this vLLM has no {flag}, though it is new enough to. "
+            "If the flag has a new name, override the hook `argument_parser` with adapter=FILE"
+        )
+    raise Unsupported(f"this vLLM has no {flag}")
 
 
 def _serving(config: Config) -> dict[str, str]:
@@ -100,15 +115,14 @@ def _transfer(config: Config, engine: EngineName, offered: Container[str]) -> di
         settings["kv_connector_extra_config"] = {"cpu_bytes_to_use": size, "num_cpu_blocks": config.pool}
     settings |= json.loads(engine.plugin.engine_args.get(_TRANSFER, "{}"))
     # Before there was a choice, vLLM recomputed.
-    if config.load_failure != "never" and FLAG_NAMES["load_failure"] in offered:
+    has_choice = has("kv_load_failure_policy")
+    if config.load_failure == "fail" or (config.load_failure == "recompute" and has_choice):
+        _require(FLAG_NAMES["load_failure"], offered, is_expected=has_choice)
         settings["kv_load_failure_policy"] = config.load_failure
-    elif config.load_failure == "fail":
-        raise Unsupported(f"this vLLM has no {FLAG_NAMES['load_failure']}")
     flags = {_TRANSFER: json.dumps(settings)}
     # Some releases put all layers in one group when there is a connector, unless told otherwise.
-    keep_groups = "--no-disable-hybrid-kv-cache-manager"
-    if len(set(config.groups)) > 1 and keep_groups in offered and "--kv-transfer-config.groups" in offered:
-        flags[keep_groups] = ""
+    if len(set(config.groups)) > 1 and has("SupportsHMA"):
+        flags["--no-disable-hybrid-kv-cache-manager"] = ""
     return flags
 
 

@@ -1,4 +1,4 @@
-"""Stands in for the compiler of structured-output grammars. Each public function is a hook."""
+"""Hooks: a stand-in for the compiler of structured-output grammars."""
 
 from concurrent.futures import Future
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 from vllm import sampling_params
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
+from kvspec.engines.inspection import overwrite
 from kvspec.spec.scenario import Grammar
 
 
@@ -49,15 +50,18 @@ class Compiler:
                 future.set_result(_Compiled(script))
 
     def grammar_init(self, request: Any) -> None:
-        request.structured_output_request.grammar = self.jobs[request.request_id][1]
+        overwrite(request.structured_output_request, "grammar", self.jobs[request.request_id][1])
 
     def allocate_token_bitmask(self, rows: int) -> Any:
         return torch.zeros((rows, 1), dtype=torch.int32)
 
 
 def attach_compiler(core: Any, compiler: Compiler) -> None:
-    core.structured_output_manager.grammar_init = compiler.grammar_init
-    core.structured_output_manager.backend = compiler
+    manager = core.structured_output_manager
+    overwrite(manager, "grammar_init", compiler.grammar_init)
+    if not hasattr(manager, "backends"):
+        # A manager with a single backend asks that for its bitmask.
+        overwrite(manager, "backend", compiler)
 
 
 def grammar_parameters() -> dict[str, Any]:

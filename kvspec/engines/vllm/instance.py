@@ -4,14 +4,15 @@ from contextlib import nullcontext
 from typing import Any
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import connector, front_end, grammars, hooks, media, real_connector
-from kvspec.engines.vllm.executor import Executor, Tokens
+from kvspec.engines.vllm import allocator, caches, connector, front_end, grammars, media, real_connector, startup, steps
+from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.holdings import Holdings, Tables
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.runner import Runner
-from kvspec.engines.vllm.surroundings import Surroundings
+from kvspec.engines.vllm.steps import TokensByRequest
 from kvspec.harness.fake_model import tokens_of
 from kvspec.harness.media import prompt_tokens
+from kvspec.harness.outside import Outside
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.scenario import Add, Input, PauseMode
@@ -27,15 +28,16 @@ from kvspec.spec.trace import (
 )
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
+_ENDINGS |= dict.fromkeys(("abort", "repetition"), "other")
 
 
 class VllmInstance:
     def __init__(self, engine: EngineName, config: Config, vllm_config: Any, trace: Trace) -> None:
         self.trace = trace
         with media.declaring_media(config.media_size) if config.media_size else nullcontext():
-            self.core = hooks.new_core(vllm_config, lambda settings: self._executor(config, settings))
+            self.core = startup.new_core(vllm_config, lambda settings: self._executor(config, settings))
         self.layout = layout_of(self.core, config, engine)
-        self.runner, self.outside, self.compiler = Runner(self.layout), Surroundings(self.layout), grammars.Compiler()
+        self.runner, self.outside, self.compiler = Runner(self.layout), Outside(self.layout), grammars.Compiler()
         self.traffic = Traffic()
         self.holdings = Holdings(self.layout.reserved[0])
         self.running: set[str] = set()
@@ -43,25 +45,28 @@ class VllmInstance:
         self.unseen_victims: set[str] = set()
         self.refused: list[str] = []
         self.unsettled = 0
-        hooks.watch_refusals(self.core, self.refused.append)
+        allocator.watch_refusals(self.core, self.refused.append)
+        self.real_connector: real_connector.Watched | None = None
         if config.connector != "none" and engine.connector:
-            self.outside = real_connector.Watched(self.layout, self.core.scheduler.connector)
+            self.outside = self.real_connector = real_connector.Watched(self.layout, self.core.scheduler.connector)
         elif config.connector != "none":
             connector.attach_connector(self.core, self.outside)
 
     def add(self, request: Add, time: int) -> None:
-        if request.streaming and self.layout.has_states and self.layout.drafts:
-            raise Unsupported("streaming input with drafts on a Mamba model is not driven")
         self.runner.expect(request)
         self.outside.expect(request)
         if request.grammar:
             grammars.attach_compiler(self.core, self.compiler)
             self.compiler.expect(request.request, request.grammar)
         tokens = prompt_tokens(request, self.layout)
-        if fields := front_end.further_fields(request, self.layout):
-            hooks.send_request(self.core, request, tokens, time, **fields)
+        fields = front_end.further_fields(request, self.layout)
+        if self.real_connector and (transfer := real_connector.transfer_parameters(request, self.layout)):
+            sampling = fields.setdefault("sampling_params", front_end.sampling(request))
+            sampling.extra_args = {"kv_transfer_params": transfer}
+        if fields:
+            front_end.send_request(self.core, request, tokens, time, **fields)
         else:
-            hooks.add_request(self.core, request, tokens, time)
+            front_end.add_request(self.core, request, tokens, time)
 
     def add_input(self, turn: Input, time: int) -> None:
         front_end.add_input(self.core, self.runner.scripts[turn.request], turn, tokens_of(turn.prompt), time)
@@ -70,29 +75,30 @@ class VllmInstance:
         front_end.end_input(self.core, self.runner.scripts[request], time)
 
     def abort(self, request: str) -> None:
-        hooks.abort_request(self.core, request)
+        front_end.abort_request(self.core, request)
 
     def pause(self, mode: PauseMode | None) -> None:
         front_end.set_pause(self.core, mode)
 
     def reset(self, preempt: bool) -> WasReset:
-        self.outside.before_reset()
+        if self.real_connector:
+            raise Unsupported("a reset of a real connector's store is not driven")
         done = front_end.reset_prefix_cache(self.core, preempt)
         victims = self._stopped()
         self.reset_victims |= victims
         return WasReset(done, sorted(victims))
 
     def has_work(self) -> bool:
-        return hooks.has_work(self.core)
+        return steps.has_work(self.core)
 
     def step(self) -> None:
         records = len(self.trace)
         outputs = sent = [
             Output(each.request_id, list(each.new_token_ids), _ending(each))
-            for each in hooks.step(self.core)
+            for each in steps.step(self.core)
             if each.new_token_ids or each.finish_reason is not None
         ]
-        while self.unsettled > hooks.steps_queued(self.core):
+        while self.unsettled > steps.steps_queued(self.core):
             self.unsettled -= 1
             self.trace.append(Settled(outputs))
             outputs = []
@@ -101,41 +107,43 @@ class VllmInstance:
             self._catch_up(is_idle=len(self.trace) == records)
 
     def audit(self) -> Audit:
-        free = hooks.free_blocks(hooks.block_pool(self.core))
+        free = allocator.free_blocks(allocator.block_pool(self.core))
         return Audit(self.holdings.whole(self._tables()), [block.block_id for block in free])
 
     def _executor(self, config: Config, settings: Any) -> Executor:
-        executor: Executor = hooks.executor_class(Executor)(config, settings, self._execute)
+        executor: Executor = startup.executor_class(Executor)(config, settings, self._execute)
         executor.complete = self._complete
         return executor
 
     def _complete(self, output: Any) -> None:
         if self.layout.pooling:
-            hooks.report_pooled(output, list(map(self.runner.is_caught_up, output.req_ids)))
+            steps.report_pooled(output, list(map(self.runner.is_caught_up, output.req_ids)))
         if self.layout.connector != "none":
             connector.report_transfers(output, self.traffic, self.layout)
-        self.outside.report(output)
+        if self.real_connector:
+            self.real_connector.report(output)
 
-    def _execute(self, step: Any) -> tuple[Tokens, Tokens]:
+    def _execute(self, step: Any) -> tuple[TokensByRequest, TokensByRequest]:
         """The engine calls this straight after it has scheduled, which is when requests hold the most."""
         results = self.runner.run(step)
-        self.outside.take_orders(step)
+        if self.real_connector:
+            self.real_connector.take_orders(step)
         self.traffic = self.outside.step()
         self.compiler.finish(self.traffic.compiled)
         held, kept = self.holdings.changes(self._tables())
-        announced = set(getattr(step, "preempted_req_ids", None) or ())
-        retained = {block.block_id for block in hooks.retained_blocks(self.core)}
+        announced = steps.preempted_requests(step)
+        retained = {block.block_id for block in allocator.retained_blocks(self.core)}
         self.trace.append(
             Scheduled(
                 work=[work for work, _ in results],
-                free=hooks.free_count(hooks.block_pool(self.core)),
+                free=allocator.free_count(allocator.block_pool(self.core)),
                 held=held,
                 kept=kept,
                 preempted=sorted(self._stopped() | self.unseen_victims | (announced - self.reset_victims)),
                 refused=self.refused.copy(),
-                released=hooks.released_requests(step),
-                zeroed=list(getattr(step, "new_block_ids_to_zero", None) or ()),
-                copies=[(source, target) for source, target in getattr(step, "kv_cache_block_copies", None) or ()],
+                released=steps.released_requests(step),
+                zeroed=steps.zeroed_blocks(step),
+                copies=steps.block_copies(step),
                 retained=tuple(sorted(retained.difference(self.layout.reserved))),
                 unseated=sorted(announced & self.reset_victims),
                 traffic=self.traffic,
@@ -158,14 +166,14 @@ class VllmInstance:
 
     def _stopped(self) -> set[str]:
         """The requests that have been sent back to the queue since the last look."""
-        runs = hooks.running_requests(self.core)
+        runs = allocator.running_requests(self.core)
         stopped = {name for name in self.running if runs.get(name) is False}
         self.running = {name for name in runs if runs[name]}
         return stopped
 
     def _tables(self) -> Tables:
-        return [hooks.request_blocks(manager) for manager in hooks.group_managers(self.core)]
+        return [allocator.request_blocks(manager) for manager in caches.group_managers(self.core)]
 
 
 def _ending(output: Any) -> Ending | None:
-    return "returned" if output.stop_reason == "recomputed" else _ENDINGS.get(str(output.finish_reason), "other")
+    return "returned" if output.stop_reason == "recomputed" else _ENDINGS[str(output.finish_reason)]

@@ -1,73 +1,32 @@
 """Reads the Layout off a started engine core."""
 
-from dataclasses import fields, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
-from vllm.config import SchedulerConfig
-from vllm.v1.core.sched.output import SchedulerOutput
-
+from kvspec.engines.inspection import is_a
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import connector, hooks, media
-from kvspec.engines.vllm.classes import is_a
+from kvspec.engines.vllm import allocator, caches, connector, limits, media
 from kvspec.engines.vllm.flags import FLAG_NAMES
-from kvspec.engines.vllm.models import Layer, layers_of
+from kvspec.engines.vllm.models import KINDS, Layer, layers_of
+from kvspec.engines.vllm.unchecked import not_checked
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout, Policy
 
-_STOCK_SCHEDULERS = ("vllm.v1.core.sched.scheduler", "vllm.v1.core.sched.async_scheduler")
-_KNOWN_MANAGERS = {
-    "FullAttentionManager",
-    "SlidingWindowManager",
-    "ChunkedLocalAttentionManager",
-    "MambaManager",
-    "CrossAttentionManager",
-}
-_FIELDS_READ = {
-    "scheduled_new_reqs",
-    "scheduled_cached_reqs",
-    "num_scheduled_tokens",
-    "total_num_scheduled_tokens",
-    "scheduled_spec_decode_tokens",
-    "finished_req_ids",
-    "preempted_req_ids",
-    "new_block_ids_to_zero",
-    "kv_cache_block_copies",
-    "scheduled_encoder_inputs",
-    "free_encoder_mm_hashes",
-    "free_encoder_input_ids",
-    "kv_connector_metadata",
-}
-_SETTINGS_DRIVEN = {
-    "max_num_batched_tokens",
-    "max_num_seqs",
-    "max_model_len",
-    "long_prefill_token_threshold",
-    "enable_chunked_prefill",
-    "policy",
-    "scheduler_cls",
-    "scheduler_reserve_full_isl",
-    "async_scheduling",
-    "runner_type",
-    "watermark",
-    "disable_chunked_mm_input",
-}
-
 
 def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
-    for knob, value in hooks.switches(core).items():
+    for knob, value in limits.switches(core).items():
         if value != getattr(config, knob):
             raise Unsupported(f"this engine runs with {FLAG_NAMES[knob]} {'on' if value else 'off'} regardless")
-    settings, pool, layers = core.vllm_config, hooks.block_pool(core), layers_of(config)
+    settings, pool, layers = core.vllm_config, allocator.block_pool(core), layers_of(config)
     if config.pool_override not in (0, pool.num_gpu_blocks):
         raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
-    managers = hooks.group_managers(core)
+    managers = caches.group_managers(core)
     groups = tuple(
         replace(
-            _group(manager, [layers[name] for name in names], config), needs_zeroing=hooks.needs_zeroing(core, manager)
+            _group(manager, [layers[name] for name in names], config), needs_zeroing=caches.needs_zeroing(core, manager)
         )
-        for manager, names in zip(managers, hooks.group_layers(core), strict=True)
+        for manager, names in zip(managers, caches.group_layers(core), strict=True)
     )
     unknown = tuple(
         f"the contents and bounds of {type(manager).__name__} groups"
@@ -76,7 +35,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
     )
     if config.load_failure != "never" and not connector.takes_failures(len(groups)):
         raise Unsupported(f"this vLLM cannot be told of a failed load{' with several groups' * (len(groups) > 1)}")
-    watermark, spares_first = hooks.watermark(core)
+    watermark, spares_first = limits.watermark(core)
     return Layout(
         groups=groups,
         block_size=settings.cache_config.block_size,
@@ -90,11 +49,11 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         # vLLM cuts a prompt at its last block edge to cache a Mamba state, whatever the flag says.
         whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
         prefix_cache=config.prefix_cache,
-        steps_in_flight=hooks.steps_in_flight(core),
+        steps_in_flight=limits.steps_in_flight(core),
         drafter=config.drafter,
-        drafts=hooks.drafts(settings),
+        drafts=limits.drafts(settings),
         lookahead=config.lookahead,
-        draft_slots=hooks.draft_slots(settings),
+        draft_slots=limits.draft_slots(settings),
         policy=_policy(core, config, engine),
         watermark=watermark,
         watermark_spares_first=spares_first,
@@ -105,11 +64,11 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         max_adapters=config.max_adapters,
         pooling=config.pooling,
         pipeline_stages=config.pipeline_stages,
-        returns_victims=hooks.returns_victims(core),
-        worker_keeps_seats=hooks.worker_keeps_seats(core),
+        returns_victims=limits.returns_victims(core),
+        worker_keeps_seats=limits.worker_keeps_seats(core),
         scheduler=_class_name(type(core.scheduler)),
         flag_names=FLAG_NAMES,
-        not_checked=unknown + _left_alone(),
+        not_checked=unknown + not_checked(),
     )
 
 
@@ -121,7 +80,7 @@ def _class_name(cls: type) -> str:
 
 
 def _is_stock(cls: type) -> bool:
-    return cls.__module__ in _STOCK_SCHEDULERS
+    return cls.__module__.startswith("vllm.v1.core.sched.")
 
 
 def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
@@ -131,7 +90,7 @@ def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
 def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
     """The span is the model's, not the manager's: what attention reads does not depend on the manager."""
     has_drafter = any(layer.is_drafter for layer in layers)
-    if not is_a(manager, *_KNOWN_MANAGERS):
+    if not is_a(manager, *(kind.manager for kind in KINDS.values())):
         return GroupLayout("unknown", manager.block_size)
     if is_a(manager, "CrossAttentionManager"):
         return GroupLayout("cross", manager.block_size, config.media_size)
@@ -139,24 +98,11 @@ def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
         # This includes local layers, where vLLM has turned its hybrid allocator off.
         return GroupLayout("full", manager.block_size, has_drafter=has_drafter)
     group = layers[0].group
-    return GroupLayout(group.kind, manager.block_size, group.span, has_drafter, hooks.release_lag(manager))
+    return GroupLayout(group.kind, manager.block_size, group.span, has_drafter, caches.release_lag(manager))
 
 
 def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:
     declared = engine.stock_policy or _is_stock(type(core.scheduler))
-    if not declared or not hooks.admits_in_order(core):
+    if not declared or not limits.admits_in_order(core):
         return None
     return "priority" if config.priority else "fcfs"
-
-
-@cache
-def _left_alone() -> tuple[str, ...]:
-    """Found by inspection, so that whatever a new release adds shows up here."""
-    unread = [each.name for each in fields(SchedulerOutput) if each.name not in _FIELDS_READ]
-    unset = [each.name for each in fields(SchedulerConfig) if each.name not in _SETTINGS_DRIVEN]
-    return (
-        "data and context parallelism",
-        *(() if connector.takes_late_answers() else ["late answers of a connector: this vLLM takes none"]),
-        f"scheduler output fields: {', '.join(unread)}",
-        f"scheduler settings, left at defaults: {', '.join(unset)}",
-    )

@@ -1,4 +1,4 @@
-"""Stands in for a multimodal model's processor, and reads a step's encoder work. Each public function is a hook."""
+"""Hooks: a stand-in for a multimodal model's processor, and a step's encoder work."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +13,7 @@ from vllm.v1.core import encoder_cache_manager as caches
 from vllm.v1.core.sched import scheduler as scheduling
 from vllm.v1.engine import EngineCoreRequest
 
+from kvspec.engines.vllm.release import has
 from kvspec.harness.media import Item, private_key
 from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.config import Config
@@ -58,8 +59,10 @@ def declaring_media(size: Tokens) -> Iterator[None]:
 
 
 def encoder_layout(core: Any, config: Config) -> EncoderLayout:
-    cache = core.scheduler.encoder_cache_manager
-    shares = hasattr(cache, "check_and_update_cache")
+    cache, shares = core.scheduler.encoder_cache_manager, has("check_and_update_cache")
+    if not core.scheduler.max_num_encoder_input_tokens:
+        raise LookupError("the scheduler has no encoder budget, so it asked nothing that `declaring_media` answers")
+    has_own_manager = config.encoder == "cross" and has("EncoderDecoderCacheManager")
     return EncoderLayout(
         cross=config.encoder == "cross",
         largest_item=config.media_size,
@@ -67,14 +70,14 @@ def encoder_layout(core: Any, config: Config) -> EncoderLayout:
         cache_size=cache.cache_size,
         whole_items=config.whole_media,
         shares_items=shares,
-        keeps_outputs=shares and hasattr(cache, "freeable"),
+        keeps_outputs=shares and not has_own_manager,
     )
 
 
 def media_fields(items: list[Item]) -> dict[str, Any]:
     """The fields of a request that describe its items. The scheduler never looks at their data."""
     places = [inputs.PlaceholderRange(offset=item.start, length=item.length) for item in items]
-    if "mm_features" in EngineCoreRequest.__struct_fields__:
+    if has("mm_features"):
         features = [
             inputs.MultiModalFeatureSpec(data=None, modality="image", identifier=item.content, mm_position=place)
             for item, place in zip(items, places, strict=True)
@@ -93,7 +96,7 @@ def encoded_items(step: Any) -> list[tuple[str, int]]:
 
 
 def dropped_outputs(step: Any, items: dict[str, list[Item]]) -> list[str]:
-    if hasattr(step, "free_encoder_mm_hashes"):
+    if has("check_and_update_cache"):
         return list(step.free_encoder_mm_hashes)
     # A worker that keeps outputs by request drops them with the request.
     ended = [item.key for name in step.finished_req_ids for item in items[name]]

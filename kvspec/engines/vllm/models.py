@@ -43,13 +43,30 @@ _HYBRID = {
     "linear_key_head_dim": 2,
     "linear_value_head_dim": 2,
 }
-_LAYER_TYPES = {
-    "full": "full_attention",
-    "window": "sliding_attention",
-    "chunked-local": "chunked_attention",
-    "mamba": "linear_attention",
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What vLLM calls a kind of cache."""
+
+    manager: str
+    spec: str
+    layer_type: str = ""
+    """In a model's `config.json`."""
+    span: str = ""
+    """The name of its span, there and in the spec."""
+
+
+KINDS = {
+    "full": Kind("FullAttentionManager", "FullAttentionSpec", "full_attention"),
+    "window": Kind("SlidingWindowManager", "SlidingWindowSpec", "sliding_attention", "sliding_window"),
+    "chunked-local": Kind(
+        "ChunkedLocalAttentionManager", "ChunkedLocalAttentionSpec", "chunked_attention", "attention_chunk_size"
+    ),
+    "mamba": Kind("MambaManager", "MambaSpec", "linear_attention"),
+    "cross": Kind("CrossAttentionManager", "CrossAttentionSpec"),
 }
-_SPAN_KEYS = {"window": "sliding_window", "chunked-local": "attention_chunk_size"}
+"""A new kind of attention needs only a row here."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +96,9 @@ def model_folder(groups: tuple[Group, ...], has_cross_attention: bool = False) -
     family = _MAMBA if kinds == {"mamba"} else _HYBRID if "mamba" in kinds else _ATTENTION
     description = {**_COMMON, **family, "num_hidden_layers": len(groups)}
     description |= {"is_encoder_decoder": True} if has_cross_attention else {}
-    description |= {_SPAN_KEYS[group.kind]: group.span for group in groups if group.span}
+    description |= {KINDS[group.kind].span: group.span for group in groups if group.span}
     if len(kinds) > 1:
-        description["layer_types"] = [_LAYER_TYPES[group.kind] for group in groups]
+        description["layer_types"] = [KINDS[group.kind].layer_type for group in groups]
     # One release tells an encoder-decoder model by its name.
     return _folder({"config.json": description}, "whisper" if has_cross_attention else "model")
 

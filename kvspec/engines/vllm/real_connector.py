@@ -1,15 +1,20 @@
-"""Watches the scheduler's half of a real KV connector, and plays its worker half. Each public function is a hook."""
+"""Hooks: the scheduler's half of a real KV connector is watched, and its worker half is played."""
 
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from kvspec.engines.vllm.surroundings import Surroundings
+from vllm.distributed.kv_transfer.kv_connector.v1 import base
+
+from kvspec.engines.inspection import is_a, overwrite
+from kvspec.engines.vllm.release import has
+from kvspec.harness.outside import Outside
 from kvspec.spec.arithmetic import BlockId, Position
-from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import MAX_DELAY
+from kvspec.spec.scenario import MAX_DELAY, Add
 from kvspec.spec.trace import BlocksByGroup, Loading, Traffic
+
+_OFFLOADING = "vllm.distributed.kv_transfer.kv_connector.v1.offloading.common"
 
 
 class Job(NamedTuple):
@@ -22,24 +27,42 @@ class Job(NamedTuple):
     is_load: bool
 
 
+def transfer_parameters(request: Add, layout: Layout) -> dict[str, object]:
+    """The `kv_transfer_params` that a prefill/decode proxy adds. Without them NixlConnector moves nothing."""
+    if request.streaming:
+        return {}
+    if any(load.tokens for load in request.loads[:1]):
+        # Only the worker half would call on this address, and that does not run.
+        peer = {"remote_engine_id": "prefiller", "remote_host": "127.0.0.1", "remote_port": 0, "tp_size": 1}
+        blocks = [[1] for _ in layout.groups] if has("SupportsHMA") else [1]
+        return {"do_remote_prefill": True, "remote_request_id": request.request, "remote_block_ids": blocks, **peer}
+    # By design, a prefiller cuts the last token off a Mamba model's prompt, which the ledger would take for a loss.
+    return {"do_remote_decode": True} if request.send_steps and not layout.has_states else {}
+
+
 def ordered_jobs(step: Any) -> list[Job]:
     """Those of OffloadingConnector. Other connectors are told of ended transfers by request alone."""
-    orders = step.kv_connector_metadata
-    loads, stores = getattr(orders, "load_jobs", {}), getattr(orders, "store_jobs", {})
+    if not _has_jobs(orders := step.kv_connector_metadata):
+        return []
     return [
-        *(Job(number, job.req_id, _paired(*reversed(_ends(job))), True) for number, job in loads.items()),
-        *(Job(number, job.req_id, _paired(*_ends(job)), False) for number, job in stores.items()),
+        *(Job(number, job.req_id, _paired(*reversed(_ends(job))), True) for number, job in orders.load_jobs.items()),
+        *(Job(number, job.req_id, _paired(*_ends(job)), False) for number, job in orders.store_jobs.items()),
     ]
 
 
 def awaited_jobs(step: Any) -> set[int]:
     """The jobs that the worker must see to their end before it runs this step."""
-    return set(getattr(step.kv_connector_metadata, "jobs_to_flush", None) or ())
+    orders = step.kv_connector_metadata
+    return set(orders.jobs_to_flush or ()) if _has_jobs(orders) else set()
 
 
 def report_jobs(output: Any, ended: list[int], workers: int) -> None:
-    common = import_module("vllm.distributed.kv_transfer.kv_connector.v1.offloading.common")
-    output.kv_connector_output.kv_connector_worker_meta = common.OffloadingWorkerMetadata(dict.fromkeys(ended, workers))
+    report = import_module(_OFFLOADING).OffloadingWorkerMetadata(dict.fromkeys(ended, workers))
+    overwrite(output.kv_connector_output, "kv_connector_worker_meta", report)
+
+
+def _has_jobs(orders: Any) -> bool:
+    return has("load_jobs") and isinstance(orders, import_module(_OFFLOADING).OffloadingConnectorMetadata)
 
 
 def _ends(job: Any) -> Any:
@@ -47,13 +70,16 @@ def _ends(job: Any) -> Any:
 
 
 def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
-    blocks, places = list(pool.block_ids), list(getattr(store, "block_ids", ()))
+    blocks, places = (
+        list(pool.block_ids),
+        list(store.block_ids) if is_a(store, "BlockIDsLoadStoreSpec", "CPULoadStoreSpec") else [],
+    )
     if len(blocks) != len(places):
         return {}
     return {int(block): -1 - int(place) for block, place in zip(blocks, places, strict=True)}
 
 
-class Watched(Surroundings):
+class Watched(Outside):
     """The connector decides what is loaded and sent. A request's script only says how long that takes."""
 
     def __init__(self, layout: Layout, connector: Any) -> None:
@@ -67,7 +93,8 @@ class Watched(Surroundings):
         _watch(connector, "get_num_new_matched_tokens", self._on_answer)
         _watch(connector, "update_state_after_alloc", self._on_blocks)
         _watch(connector, "request_finished", lambda answer, request, blocks: self._on_end(answer, request, [blocks]))
-        _watch(connector, "request_finished_all_groups", self._on_end)
+        if has("SupportsHMA") and isinstance(connector, base.SupportsHMA):
+            _watch(connector, "request_finished_all_groups", self._on_end)
 
     def take_orders(self, step: Any) -> None:
         """A store begins after the step that orders it."""
@@ -97,9 +124,6 @@ class Watched(Surroundings):
     def report(self, output: Any) -> None:
         if self.ended_jobs:
             report_jobs(output, self.ended_jobs, self.layout.pipeline_stages)
-
-    def before_reset(self) -> None:
-        raise Unsupported("a reset of a real connector's store is not driven")
 
     def _on_answer(self, answer: tuple[int | None, bool], request: Any, local: Position) -> None:
         if answer[0] is None:
@@ -131,8 +155,6 @@ def _tables(blocks: Any) -> BlocksByGroup:
 
 
 def _watch(connector: Any, name: str, on_return: Callable[..., None]) -> None:
-    if not hasattr(connector, name):
-        return
     method = getattr(connector, name)
 
     def watched(*args: Any) -> Any:

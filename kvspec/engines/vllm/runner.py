@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kvspec.engines.vllm import hooks
-from kvspec.engines.vllm.hooks import RequestUpdate
+from kvspec.engines.vllm import steps
+from kvspec.engines.vllm.steps import RequestUpdate
 from kvspec.harness.fake_model import MEDIA, Sequence, tokens_of
 from kvspec.harness.media import Item, items_of
 from kvspec.spec.layout import Layout
@@ -25,13 +25,13 @@ class Runner:
 
     def run(self, step: Any) -> list[tuple[Work, list[int]]]:
         """Each request's work, and the tokens that it samples."""
-        for name in hooks.released_requests(step):
+        for name in steps.released_requests(step):
             self.sequences.pop(name, None)
-        updates = {update.request: update for update in hooks.request_updates(step)}
-        drafts = hooks.draft_tokens(step)
+        updates = {update.request: update for update in steps.request_updates(step)}
+        drafts = steps.draft_tokens(step)
         return [
             self._run_request(name, count, list(drafts.get(name, ())), updates.get(name))
-            for name, count in hooks.token_counts(step).items()
+            for name, count in steps.token_counts(step).items()
         ]
 
     def proposal(self, name: str) -> list[int]:

@@ -1,0 +1,89 @@
+"""Hooks: what a layer tells vLLM about its cache, and the groups that vLLM makes of the layers."""
+
+from typing import Any
+
+import torch
+from vllm.v1 import kv_cache_interface as specs
+from vllm.v1.core import single_type_kv_cache_manager as managers
+
+from kvspec.engines.inspection import construct, is_a, overwrite
+from kvspec.engines.vllm import limits
+from kvspec.engines.vllm.models import BYTES_PER_TOKEN, HEAD_SIZE, KINDS, Layer
+from kvspec.engines.vllm.release import has
+from kvspec.spec.arithmetic import Blocks
+from kvspec.spec.errors import Unsupported
+
+
+def layer_cache(layer: Layer, config: Any) -> Any:
+    """What a real layer of this kind reports."""
+    kind = KINDS[layer.kind]
+    if not has(kind.manager):
+        raise Unsupported(f"this vLLM has no {layer.kind} cache")
+    manager = getattr(managers, kind.manager)
+    if layer.kind == "mamba":
+        return _state_cache(layer, manager, config)
+    scheduler = config.scheduler_config
+    if layer.encoder_length and scheduler.max_num_encoder_input_tokens != scheduler.max_num_batched_tokens:
+        # Some releases take the encoder's length from the model's processor, which the stand-in model lacks.
+        scheduler.max_num_encoder_input_tokens = layer.encoder_length
+    span = {kind.span: layer.group.span} if kind.span else {}
+    size = HEAD_SIZE * layer.token_bytes // BYTES_PER_TOKEN
+    shape = {
+        "block_size": config.cache_config.block_size,
+        "num_kv_heads": 1,
+        "head_size": size,
+        "dtype": torch.bfloat16,
+    }
+    if not has("KVCacheLayerConfig"):
+        return construct(getattr(specs, kind.spec), **shape, **span)
+    spec = construct(specs.AttentionSpec, **shape)
+    return construct(
+        specs.KVCacheLayerConfig, manager_config=manager.config(**span), spec=spec, is_draft=layer.is_drafter
+    )
+
+
+def _state_cache(layer: Layer, manager: Any, config: Any) -> Any:
+    cache, drafts = config.cache_config, limits.drafts(config)
+    # A real worker settles this once it knows its attention backend.
+    block = cache.block_size if cache.enable_prefix_caching else config.model_config.max_model_len
+    if has("mamba_block_size"):
+        overwrite(cache, "mamba_block_size", block)
+    fields = {"block_size": block, "shapes": ((1,),), "page_size_padded": cache.block_size * layer.token_bytes}
+    fields |= {"dtypes": (torch.bfloat16,)} if has("dtypes: tuple") else {"dtype": torch.bfloat16}
+    if has("KVCacheLayerConfig"):
+        spec = construct(specs.MambaSpec, **fields)
+        return manager.layer_config(
+            spec, enable_prefix_caching=cache.enable_prefix_caching, num_speculative_blocks=drafts
+        )
+    if has("num_speculative_blocks"):
+        fields["num_speculative_blocks"] = drafts
+    if has("mamba_cache_mode"):
+        fields["mamba_cache_mode"] = cache.mamba_cache_mode
+    if cache.enable_prefix_caching and fields.get("mamba_cache_mode") != "align":
+        raise Unsupported("of vLLM's ways to cache Mamba states, only the mode 'align' is driven")
+    return construct(specs.MambaSpec, **fields)
+
+
+def group_layers(core: Any) -> list[list[str]]:
+    return [group.layer_names for group in core.scheduler.kv_cache_config.kv_cache_groups]
+
+
+def group_managers(core: Any) -> Any:
+    return core.scheduler.kv_cache_manager.coordinator.single_type_managers
+
+
+def release_lag(manager: Any) -> Blocks:
+    """Some releases keep the Mamba state of the last block edge, to cache it when the request ends."""
+    may_keep = is_a(manager, "MambaManager") and has("keep_decode_resume_state")
+    return 1 if may_keep and manager.keep_decode_resume_state else 0
+
+
+def needs_zeroing(core: Any, manager: Any) -> bool:
+    if not has("needs_kv_cache_zeroing") or not core.scheduler.kv_cache_config.needs_kv_cache_zeroing:
+        return False
+    # Releases that do not say which groups they zero take full attention alone.
+    return (
+        bool(manager._record_new_block_ids)
+        if has("_record_new_block_ids")
+        else type(manager).__name__ == KINDS["full"].manager
+    )
