@@ -38,7 +38,7 @@ def request_phase(world: World, name: str) -> str:
     if request.is_running:
         has_sampled = request.samples_in_flight or (request.outputs and request.settled == request.known - 1)
         return "decoding" if has_sampled else "prefilling"
-    return "parked" if request.tables else "preempted" if world.judge.history.requests[name].admissions else "queued"
+    return "parked" if request.tables else "preempted" if world.judge.history.requests[name].was_admitted else "queued"
 
 
 def transfer_phase(world: World, name: str) -> str:
