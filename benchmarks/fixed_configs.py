@@ -20,6 +20,10 @@ WITHIN_REACH = {"priority", "prefix-cache", "spec-decode", "encoder", "preemptio
 SIZES = ((5000, 500, 256, 10_000), (500, 5000, 1024, 1000))
 
 
+def is_within_reach(need):
+    return need.startswith("not ") or WITHIN_REACH.intersection(need.split("|"))
+
+
 def trickle(random, caches, drafts, sizes):
     prompt, output, running, pool = sizes
     speculation = {"drafter": "ngram", "drafts": drafts} if drafts else {}
@@ -48,17 +52,17 @@ def hunt(affected, fixed):
         began = monotonic()
         finding = affected.examine(trickle(random, *next(configs))).finding
         seconds += monotonic() - began
-        if finding and any(finding.key.startswith(tuple(bug.keys)) for bug in fixed.keys() - caught):
+        if finding and any(finding.key.startswith(bug.keys) for bug in fixed.keys() - caught):
             # Shrinking scenarios of this size would take hours, so the failure is taken as it is.
             caught |= {bug for bug in fixed if bug.is_caught_by(finding, fixed[bug])}
     return caught
 
 
 if __name__ == "__main__":
-    reachable = [bug for bug in BUGS if all(WITHIN_REACH.intersection(need.split("|")) for need in bug.needs)]
+    reachable = [bug for bug in BUGS if all(map(is_within_reach, bug.case.needs))]
     found = []
     for affected, fixed in by_release(sys.argv[1:], reachable):
         found += (caught := hunt(affected, fixed))
         for bug in fixed:
-            print(f"{bug.affected}  {'found' if bug in caught else 'missed':6}  {bug.fault}", flush=True)
+            print(f"{bug.fault.last_seen}  {'found' if bug in caught else 'missed':6}  {bug.fault.title}", flush=True)
     print(f"{len(found)} of {len(BUGS)} found; {len(reachable)} need no other features")

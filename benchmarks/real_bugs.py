@@ -1,19 +1,21 @@
 """How soon does the ordinary search find the bugs that vLLM has fixed?
 
-It searches each affected release in docs/fixed_bugs.toml, until that release's bugs are found or the time is up.
+It searches the last affected release of each benchmark case in the catalogue of faults, until that release's
+bugs are found or the time is up.
 To measure another commit, put its checkout on PYTHONPATH.
 """
 
-import tomllib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from statistics import geometric_mean, median
 from unittest.mock import patch
 
+from packaging.version import Version
+
+from kvspec.profiles.catalogue import BenchmarkCase, Fault, faults, involves
 from kvspec.search.campaign import Plan, search
 from kvspec.search.summary import Summary
 from kvspec.spec.features import FEATURES
@@ -22,32 +24,26 @@ from kvspec.subjects.backends import Target, open_engine
 from kvspec.triage.triage import Sightings
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Bug:
-    fault: str
-    affected: str
-    fixed: str
-    keys: Sequence[str]
-    needs: Sequence[str] = ()
-    excludes: Sequence[str] = ()
-    start_up_rule: bool = False
-    pull_request: int | None = None
+    fault: Fault
+    case: BenchmarkCase
 
-    def explains(self, finding: Finding) -> bool:
-        return (
-            finding.key.startswith(tuple(self.keys))
-            and all(finding.needs.intersection(need.split("|")) for need in self.needs)
-            and finding.needs.isdisjoint(self.excludes)
-        )
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.case.keys or self.fault.keys
 
     def is_caught_by(self, finding: Finding, fixed: Target) -> bool:
-        clean = ("holds", "refused") if self.start_up_rule else ("holds",)
-        return self.explains(finding) and fixed.examine(finding.scenario).verdict in clean
+        return (
+            finding.key.startswith(self.keys)
+            and involves(finding, self.case.needs)
+            and fixed.examine(finding.scenario).verdict
+            in (("holds", "refused") if self.case.mended_by_refusal else ("holds",))
+        )
 
 
-BUGS = [
-    Bug(**entry) for entry in tomllib.loads((Path(__file__).parents[1] / "docs/fixed_bugs.toml").read_text())["bug"]
-]
+BUGS = [Bug(fault, case) for fault in faults() for case in fault.benchmark]
+BUGS.sort(key=lambda bug: Version(bug.fault.last_seen))
 
 
 def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, float]:
@@ -74,12 +70,15 @@ def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, fl
 
 def by_release(releases: Sequence[str], bugs: Sequence[Bug] = BUGS) -> Iterator[tuple[Target, dict[Bug, Target]]]:
     """Each affected release, and for each of its bugs the release that fixes it."""
-    for release in dict.fromkeys(releases or [bug.affected for bug in bugs]):
-        if not (its_bugs := [bug for bug in bugs if bug.affected == release]):
+    for release in dict.fromkeys(releases or [bug.fault.last_seen for bug in bugs]):
+        if not (its_bugs := [bug for bug in bugs if bug.fault.last_seen == release]):
             raise SystemExit(f"no listed bug affects {release}")
         with ExitStack() as stack:
             engine = cache(lambda name, features: stack.enter_context(open_engine(f"vllm@{name}", features)))
-            yield engine(release, frozenset(FEATURES)), {bug: engine(bug.fixed, frozenset()) for bug in its_bugs}
+            yield (
+                engine(release, frozenset(FEATURES)),
+                {bug: engine(bug.fault.fixed_in, frozenset()) for bug in its_bugs},
+            )
 
 
 def main(options: Namespace) -> None:
@@ -91,9 +90,8 @@ def main(options: Namespace) -> None:
         hunts = [hunt(affected, fixed, Plan(*each, **more)) for each in zip(options.seeds, limits, strict=True)]
         for bug in fixed:
             times += (its_times := [caught.get(bug) for caught in hunts])
-            fault = f"{bug.fault} (PR {bug.pull_request})" if bug.pull_request else bug.fault
             seconds = " ".join("-" if each is None else f"{each:.1f}" for each in its_times)
-            print(f"| {bug.affected} | {bug.fixed} | {fault} | {seconds} |", flush=True)
+            print(f"| {bug.fault.last_seen} | {bug.fault.fixed_in} | {bug.fault.title} | {seconds} |", flush=True)
     counted, firsts = [min(options.time, each or options.time) for each in times], times[:: len(options.seeds)]
     print(f"the first seed finds {len(firsts) - firsts.count(None)} of {len(firsts)}")
     print(f"all seeds find {sum(each < options.time for each in counted)} of {len(times)} in {options.time:g} s")

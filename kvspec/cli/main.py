@@ -159,6 +159,15 @@ def profiles(names: Annotated[list[str] | None, typer.Argument(help="One or two,
 
 
 @app.command()
+def faults(engine: Annotated[str | None, typer.Argument(help="As vllm, or vllm@0.36.0.")] = None) -> None:
+    """List the known faults of every engine, of one, or of one release, with the worst harm first."""
+    from kvspec.cli.faults import show
+
+    with _errors_as_messages():
+        show(engine)
+
+
+@app.command()
 def replay(
     scenario: ScenarioFile,
     engine: Engine = None,

@@ -1,50 +1,54 @@
-"""The faults that are known in real engines, as the manual lists them."""
+"""The catalogue's tables. `python -m kvspec.pages.faults docs/findings.md` brings those of the manual up to date."""
 
-import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib.resources import files
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
 
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
+from kvspec.profiles.catalogue import Fault, faults
 
-
-@dataclass(frozen=True)
-class Fault:
-    where: str
-    what: str
-    keys: tuple[str, ...]
-    fix: str = ""
-
-    def breaks(self, name: str) -> bool:
-        return any(key.partition(":")[0] == name for key in self.keys)
+_MARKED = re.compile(r"(<!-- faults: (\S+) (open|fixed) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def fixed_in_vllm() -> Iterator[Fault]:
-    for bug in tomllib.loads(_text("fixed_bugs.toml"))["bug"]:
-        number = bug.get("pull_request")
-        link = f", by [PR {number}](https://github.com/vllm-project/vllm/pull/{number})" if number else ""
-        yield Fault(f"vLLM {bug['affected']}", f"{bug['fault']}.", tuple(bug["keys"]), bug["fixed"] + link)
+def with_tables(page: str) -> str:
+    """Fills each `<!-- faults: ENGINE open -->`, or `fixed`, up to its `<!-- end -->`."""
+
+    def filled(marked: re.Match[str]) -> str:
+        opening, engine, state, closing = marked.groups()
+        listed = [each for each in faults() if each.engine == engine and bool(each.fixed_in) == (state == "fixed")]
+        return f"{opening}\n{fault_table(listed)}\n{closing}"
+
+    return _MARKED.sub(filled, page)
 
 
-def found_by_kvspec() -> Iterator[Fault]:
-    """A row of a table with a column `Scenario` is a fault, in the engine that the heading above it names."""
-    for page in ("findings.md", "plugins.md"):
-        where = ""
-        for node in SyntaxTreeNode(MarkdownIt().enable("table").parse(_text(page))).children:
-            if node.tag == "h2":
-                where = node.children[0].content.removeprefix("In ")
-            for row in _rows(node) if node.type == "table" else ():
-                if "Scenario" in row:
-                    place = f"{where} {row.get('Release', '')}".strip()
-                    yield Fault(place, row.get("What happens") or row["Cause"], tuple(row["Key"].split("`")[1::2]))
+def fault_table(listed: Iterable[Fault]) -> str:
+    rows = [
+        (_name(fault), fault.harm, _reach(fault), _cause(fault), " ".join([fault.releases + ".", *_threads(fault)]))
+        for fault in listed
+    ]
+    head = [("Fault", "Harm", "Reach", "Cause", "Releases and threads"), ("---",) * 5]
+    return "".join(f"| {' | '.join(row)} |\n" for row in head + rows)
 
 
-def _rows(table: SyntaxTreeNode) -> Iterator[dict[str, str]]:
-    lines = (row for part in table.children for row in part.children)
-    head, *rows = ([cell.children[0].content for cell in row.children] for row in lines)
-    return (dict(zip(head, row, strict=True)) for row in rows)
+def _name(fault: Fault) -> str:
+    name = f"[{fault.id}](findings/{fault.witness})" if fault.witness else fault.id
+    return f"**{name}**: {fault.title}. Key: `{'`, `'.join(fault.keys)}`"
 
 
-def _text(name: str) -> str:
-    return files("kvspec.manual").joinpath(name).read_text(encoding="utf-8")
+def _reach(fault: Fault) -> str:
+    grown = f" ([grown](findings/{fault.grown}))" if fault.grown else ""
+    return f"{fault.reach.capitalize()}{grown}. {fault.settings}"
+
+
+def _cause(fault: Fault) -> str:
+    source = fault.source[0]
+    return f"In `{source.function}` (`{Path(source.file).name}`). {fault.cause}".rstrip()
+
+
+def _threads(fault: Fault) -> list[str]:
+    return [f"[{'PR' if '/pull/' in url else 'Issue'} {url.rpartition('/')[2]}]({url})." for url in fault.upstream]
+
+
+if __name__ == "__main__":
+    manual = Path(sys.argv[1])
+    manual.write_text(with_tables(manual.read_text(encoding="utf-8")), encoding="utf-8")

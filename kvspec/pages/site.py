@@ -15,10 +15,10 @@ from kvspec.explore.exploring import shipped_models
 from kvspec.files.scenarios import scenario_text
 from kvspec.pages.diagrams import diagram
 from kvspec.pages.evidence import Evidence, gather, twin_of
-from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
 from kvspec.pages.lifecycles import REQUEST_PHASES, TRANSFER_PHASES
 from kvspec.pages.sources import checks_of, code_of, rules_by_heading
 from kvspec.profiles import RULE_SETS
+from kvspec.profiles.catalogue import faults
 from kvspec.profiles.variants import RULES
 from kvspec.proofs.catalogue import THEOREMS, TOPICS
 from kvspec.reference.engine import SOUND
@@ -52,19 +52,18 @@ def spec_pages(evidence: Evidence) -> dict[str, str]:
         for sets in (RULE_SETS, BUCKET_RULE_SETS)
         for old, new in pairwise(sets)
     ]
-    faults = {"found": list(found_by_kvspec()), "fixed": list(fixed_in_vllm())}
     return {
         "index.md": _page("index", evidence=evidence, catalogue=CATALOGUE, topics=topics),
-        **{path: text for name in evidence.failures for path, text in _property(name, evidence, faults)},
+        **{path: text for name in evidence.failures for path, text in _property(name, evidence)},
         **{path: text for name in evidence.theorems for path, text in _theorem(name, evidence)},
         "rules.md": _page("rules", sections=rules),
         **dict(_lifecycles(evidence)),
         "releases.md": _page("releases", successions=successions),
-        "engines.md": _page("engines", scopes=NEWEST, features=FEATURES, properties=OF_SCHEDULERS, **faults),
+        "engines.md": _page("engines", scopes=NEWEST, features=FEATURES, properties=OF_SCHEDULERS, faults=faults()),
     }
 
 
-def _property(name: str, evidence: Evidence, faults: dict[str, Any]) -> Pages:
+def _property(name: str, evidence: Evidence) -> Pages:
     about, failure, twin = CATALOGUE[name], evidence.failures[name], twin_of(name)
     is_of_buckets = name in OF_BUCKETS
     models = {} if is_of_buckets else evidence.models
@@ -78,7 +77,7 @@ def _property(name: str, evidence: Evidence, faults: dict[str, Any]) -> Pages:
         theorems={THEOREMS[each]: it for each, it in evidence.theorems.items() if name in THEOREMS[each].backs},
         models={each: it for each, it in models.items() if it.features.issuperset(about.needs)},
         engines=["vllm-gaudi"] if is_of_buckets else [each for each in NEWEST if name in NEWEST[each].properties],
-        **{kind: [fault for fault in listed if fault.breaks(name)] for kind, listed in faults.items()},
+        faults=[fault for fault in faults() if fault.breaks(name)],
     )
     yield f"properties/{name}.md", page
     if failure:

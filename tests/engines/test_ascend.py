@@ -1,27 +1,17 @@
-"""Releases of vllm-ascend, on the scenarios that docs/plugins.md cites."""
+"""Releases of vllm-ascend, on the scenarios of the catalogue."""
 
 import pytest
-from support import ROOT, add, scenario
+from support import add, scenario
 
 from kvspec.engines.ascend.install import vllm_for
 from kvspec.files.scenarios import load_scenario
+from kvspec.profiles.catalogue import WITNESSES, fault_named, faults
 from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.scenario import Input, Load, Pause, Step
 from kvspec.subjects.backends import open_engine
 
-FINDINGS = ROOT / "docs/findings/ascend"
-IN_THE_NEWEST = {
-    "first-step-lookahead": "kv-lifetime:lookahead",
-    "hit-without-state": "kv-lifetime:not-held:mamba",
-    "placeholder-after-hit": "ledger:unknown-token",
-    "placeholder-state": "kv-lifetime:not-held:mamba",
-    "producer-deadlock": "progress:never-fits",
-    "producer-not-zeroed": "zeroing:not-zeroed",
-    "spare-state": "completion:livelock",
-    "victim-ends-twice": "ledger:output-after-end",
-    "victim-keeps-media": "progress:zero-tokens",
-}
+IN_THE_NEWEST = [fault.id for fault in faults() if (fault.engine, fault.last_seen) == ("vllm-ascend", "0.23.0.post1")]
 DRIFT = {
     "pause": scenario(add("a", 1), add("b", 1, 3), Step(), Pause(), Step()),
     "zeroing": scenario(add("a", 1), groups=(Group("full"), Group("mamba"))),
@@ -33,7 +23,7 @@ DRIFT = {
 
 
 def saved(*names):
-    return {name: load_scenario(FINDINGS / f"{name}.json") for name in names}
+    return {name: load_scenario(WITNESSES / fault_named(name, "vllm-ascend").witness) for name in names}
 
 
 def replayed(engine, cases):
@@ -66,7 +56,7 @@ def test_the_recompute_scheduler_falls_behind_vllm_and_catches_up():
 @pytest.mark.vllm
 def test_the_newest_stable_release_has_the_listed_faults_and_names_what_is_not_checked():
     results = replayed("0.23.0.post1", saved(*IN_THE_NEWEST))
-    assert keys(results) == IN_THE_NEWEST
+    assert keys(results) == {name: fault_named(name, "vllm-ascend").keys[0] for name in IN_THE_NEWEST}
     assert results["producer-deadlock"].tallies[0].endswith(".BalanceScheduler")
     assert results["hit-without-state"].tallies[0].endswith(".RecomputeScheduler")
     assert any(gap.startswith("ProfilingChunkScheduler") for gap in results["spare-state"].not_checked)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from support import ROOT, searched_buckets
+from support import searched_buckets
 
 from kvspec.buckets.search.pair import BucketPair
 from kvspec.buckets.search.targets import open_buckets, reference_buckets
@@ -15,11 +15,12 @@ from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
 from kvspec.buckets.spec.shapes import Shape
 from kvspec.files.scenarios import load_any_scenario
+from kvspec.profiles.catalogue import WITNESSES, faults
 from kvspec.subjects.backends import open_engine
 
 CLONE = os.environ.get("KVSPEC_GAUDI")
 NEWEST, PR_1086 = "091bbadd", "b42e6ae4"
-FINDINGS = ROOT / "docs/findings/gaudi"
+FINDINGS = WITNESSES / "gaudi"
 
 pytestmark = pytest.mark.skipif(not CLONE, reason="set KVSPEC_GAUDI to a git clone of vllm-gaudi")
 
@@ -74,12 +75,8 @@ def test_the_decode_dimension_counts_blocks(plugin):
 
 
 def test_the_documented_findings_replay_as_documented(plugin):
-    rows = [
-        line.split("|") for line in (ROOT / "docs/findings.md").read_text().splitlines() if "(findings/gaudi/" in line
-    ]
-    documented = {row[1].split("/")[-1].strip(") "): row[2].strip("` ") for row in rows}
-    files = [file for file in FINDINGS.glob("*.json") if not file.name.startswith("scheduler")]
-    assert {file.name: plugin(NEWEST).examine(load_any_scenario(file)).finding.key for file in files} == documented
+    known = {each.witness: each.keys[0] for each in faults() if each.keys[0].startswith("bucket")}
+    assert {file: plugin(NEWEST).examine(load_any_scenario(WITNESSES / file)).finding.key for file in known} == known
 
 
 @pytest.mark.vllm

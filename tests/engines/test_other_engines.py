@@ -11,6 +11,7 @@ from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
 from kvspec.generate.walker import Walker
+from kvspec.profiles.catalogue import WITNESSES, faults
 from kvspec.spec.scenario import REPLY
 from kvspec.subjects.backends import Target, quietly
 from kvspec.subjects.conformance import conformance
@@ -19,18 +20,6 @@ from kvspec.subjects.scope import NEWEST, scope_of
 pytestmark = pytest.mark.engine
 
 RELEASES = {"sglang": "sglang@1.0.1", "transformers": "transformers@5.27.1"}
-DOCUMENTED = {
-    "sglang": {
-        "decode-aborted": "ledger:ending",
-        "hit-locks-window": "progress:zero-tokens",
-        "whole-prompt-window": "progress:zero-tokens",
-        "window-chunk-parked": "completion:stall",
-    },
-    "transformers": {
-        "cancel-blocks-queue": "progress:zero-tokens",
-        "offload-pool": "no-crash:raise:ValueError@pop_leaves",
-    },
-}
 PLANTED = {
     "leak_on_abort": ({"abort"}, {"conservation", "no-crash"}),
     "stale_prefix": ({"prefix-cache"}, {"kv-content", "kv-lifetime", "conservation"}),
@@ -44,11 +33,11 @@ def test_a_real_release_conforms_and_has_only_its_documented_findings(engine, na
     target = engine(RELEASES[name])
     assert [(check, problem) for check, _, problem in conformance(target) if problem] == []
     assert scope_of(target) == NEWEST[name]
-    saved = {file.stem: load_scenario(file) for file in (ROOT / "docs/findings" / name).glob("*.json")}
-    assert {stem: target.examine(scenario).finding.key for stem, scenario in saved.items()} == DOCUMENTED[name]
+    known = {fault.witness: fault.keys[0] for fault in faults() if fault.engine == name}
+    assert {file: target.examine(load_scenario(WITNESSES / file)).finding.key for file in known} == known
     walker = Walker(1, frozenset({"prefix-cache", "abort"}), target.sizes)
     results = [target.examine(walker.scenario()) for _ in range(30)]
-    assert {each.finding.key for each in results if each.finding} <= set(DOCUMENTED[name].values())
+    assert {each.finding.key for each in results if each.finding} <= set(known.values())
     assert {"prefix-hit", "abort-running", "split-prompt"} <= {seen for each in results for seen in each.situations}
     # SGLang runs this very prompt in place of one that it turns away.
     assert target.examine(scenario(add("a", 1, segment=REPLY))).verdict == "holds"

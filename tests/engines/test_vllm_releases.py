@@ -12,42 +12,7 @@ from kvspec.subjects.verdict import examine
 
 pytestmark = pytest.mark.vllm
 
-HANG, NO_ROOM, LIVELOCK = "progress:zero-tokens", "progress:never-fits", "completion:livelock"
-ON_0_16_AND_0_35 = {
-    "unwritten-blocks": ("kv-content:wrong-kv:full", "kv-content:wrong-kv:full"),
-    "mamba-draft-share": ("refused", HANG),
-    "padding-threshold": ("holds", "no-crash:raise:AssertionError@schedule"),
-    "padding-stall": ("holds", HANG),
-    "priority-tie": (LIVELOCK, LIVELOCK),
-    "lookahead-unreserved": (LIVELOCK, LIVELOCK),
-    "mamba-async-pool": ("refused", LIVELOCK),
-    "mamba-rounding": (HANG, "holds"),
-    "mamba-rounding-544": (HANG, "holds"),
-    "same-step-state": ("kv-content:wrong-state:mamba", "holds"),
-    "early-release": ("kv-lifetime:not-held:window", "holds"),
-    "first-step-lookahead": ("kv-lifetime:lookahead", "holds"),
-    "null-block": (NO_ROOM, "refused"),
-    "first-group-only": (NO_ROOM, "refused"),
-    "pool-override": (NO_ROOM, "refused"),
-    "threshold-splits-prompt": ("step-limits:split-prompt", "holds"),
-    "eagle-chunked-local": ("no-crash:raise:AssertionError@find_longest_cache_hit", "holds"),
-}
-ON_0_35 = {
-    "failed-load-in-flight": "ledger:unknown-token",
-    "failed-load-shared": "kv-content:wrong-kv:full",
-    "failed-load-local": "kv-lifetime:not-held:mamba",
-    "failed-load-reserve": "progress:never-fits",
-    "failed-load-heads-queue": "progress:never-fits:behind-parked",
-    "whole-load-window": "kv-lifetime:not-held:window",
-    "load-reserve": "progress:never-fits",
-    "state-load-overdraws": "no-crash:raise:ValueError@get_new_blocks",
-    "turn-state-ahead": "kv-content:wrong-state:mamba",
-    "sessions-deadlock": "progress:never-fits:parked",
-    "item-over-threshold": "progress:zero-tokens",
-    "item-draft-share": "progress:zero-tokens",
-    "item-eagle-reach": "step-limits:split-item:entered",
-    "media-whole-prompt": "progress:zero-tokens",
-}
+HANG, LIVELOCK = "progress:zero-tokens", "completion:livelock"
 
 
 def outcome(target, scenario):
@@ -55,14 +20,8 @@ def outcome(target, scenario):
     return result.finding.key if result.finding else result.verdict
 
 
-def test_the_documented_findings_replay_as_documented(engine):
-    releases = (engine("vllm@0.16.0"), engine("vllm@0.35.0"))
-    assert [set(release.lacking) for release in releases] == [{"pause", "watermark"}, set()]
-    saved = {file.stem: load_scenario(file) for file in (ROOT / "docs/findings").glob("*.json")}
-    assert {name: outcome(releases[1], saved.pop(name)) for name in ON_0_35} == ON_0_35
-    assert {
-        name: tuple(outcome(release, each) for release in releases) for name, each in saved.items()
-    } == ON_0_16_AND_0_35
+def test_an_older_release_names_the_features_that_it_lacks(engine):
+    assert [set(engine(f"vllm@{each}").lacking) for each in ("0.16.0", "0.35.0")] == [{"pause", "watermark"}, set()]
 
 
 def test_the_search_finds_the_mamba_hang_unaided(engine):
@@ -99,7 +58,7 @@ def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     for shipped in (["prove", "arithmetic"], ["explore", "window"]):
         subprocess.run([tmp_path / "venv/bin/kvspec", *shipped], cwd=tmp_path, check=True)
-    quoted = "from kvspec.pages.faults import *; assert [*fixed_in_vllm()] and [*found_by_kvspec()]"
+    quoted = "from kvspec.profiles.catalogue import *; assert (WITNESSES / faults()[0].grown).is_file()"
     subprocess.run([tmp_path / "venv/bin/python", "-c", quoted], cwd=tmp_path, check=True)
     job = ["check", "vllm@0.16.0", "--features=mamba,prefix-cache", "--scenarios=400", "--seed=1", "--json=report.json"]
     assert subprocess.run([tmp_path / "venv/bin/kvspec", *job], cwd=tmp_path).returncode == 1

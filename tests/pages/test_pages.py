@@ -12,7 +12,6 @@ from kvspec.cli import documenting
 from kvspec.contract.catalogue import CATALOGUE, OF_SCHEDULERS
 from kvspec.pages import site
 from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
-from kvspec.pages.faults import fixed_in_vllm, found_by_kvspec
 from kvspec.pages.sources import checks_of
 from kvspec.proofs.catalogue import THEOREMS, TOPICS
 from kvspec.solver.edits import Edit
@@ -82,11 +81,6 @@ def test_the_diagrams_have_the_explorers_transitions():
     requests = exhaust("preemption").of_requests
     assert {("new", "add", "queued"), ("decoding", "step", "preempted")} <= requests
     assert not any(old == "ended" for old, _, _ in requests)
-
-
-def test_each_listed_fault_is_of_a_known_property():
-    for fault in (*found_by_kvspec(), *fixed_in_vllm()):
-        assert any(map(fault.breaks, CATALOGUE)), fault
 
 
 def test_the_command_rewrites_its_own_folder_and_says_what_is_not_established(tmp_path, monkeypatch):

@@ -1,0 +1,190 @@
+"""The faults that are known in real engines. They explain and order findings: no search or verdict reads them.
+
+Each engine's are in `faults/ENGINE.toml`. Their causes, harms and reaches are model-labelled from its source.
+"""
+
+import ast
+import tomllib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, get_args
+
+from packaging.version import Version
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from kvspec.profiles.startup import reserved_blocks
+from kvspec.spec.finding import Finding
+
+Harm = Literal["wrong output", "crash", "hang", "waste"]
+HARMS: tuple[Harm, ...] = get_args(Harm)
+"""The worst comes first."""
+
+WITNESSES = Path(__file__).with_name("witnesses")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place in an engine. It has no line number, since that changes with every release."""
+
+    file: str
+    function: str
+    """As `Scheduler.schedule`."""
+    code: str = ""
+    """Part of the line at fault, and of the next lines where one is not enough."""
+
+    def lines(self, root: Path) -> list[tuple[int, str]]:
+        """The function's, with their numbers. There are none if this copy of the engine lacks it."""
+        if not (root / self.file).is_file():
+            return []
+        text = (root / self.file).read_text(encoding="utf-8")
+        body = ast.parse(text).body
+        for name in self.function.split("."):
+            named = [node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name]
+            if not named:
+                return []
+            body = named[0].body
+        return list(enumerate(text.split("\n"), 1))[named[0].lineno - 1 : named[0].end_lineno]
+
+    def line(self, root: Path) -> int | None:
+        lines, parts = self.lines(root), self.code.split("\n")
+        for start in range(len(lines) - len(parts) + 1):
+            if all(part in text for part, (_, text) in zip(parts, lines[start:], strict=False)):
+                return lines[start][0]
+        return None
+
+
+@dataclass(frozen=True)
+class BenchmarkCase:
+    """How `benchmarks/real_bugs.py` knows a shrunk finding for a fault that vLLM has fixed."""
+
+    keys: tuple[str, ...] = ()
+    """If not the fault's own."""
+    needs: tuple[str, ...] = ()
+    mended_by_refusal: bool = False
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Fault:
+    engine: str
+    id: str
+    """Unique within its engine."""
+    title: str
+    harm: Harm
+    reach: Literal["plausible", "unusual"]
+    """Whether a deployment would have its settings, at the sizes that people serve with."""
+    settings: str
+    """What it takes to happen."""
+    keys: tuple[str, ...]
+    """How the keys of its findings begin."""
+    first_seen: str
+    """The oldest release on which it has shown. Older ones may have it too."""
+    last_seen: str
+    source: tuple[Source, ...]
+    """There are several where the code has moved between releases."""
+    cause: str = ""
+    not_in: tuple[str, ...] = ()
+    """Releases between the first and the last that are free of it."""
+    fixed_in: str | None = None
+    fix: str = ""
+    """What that release does instead."""
+    upstream: tuple[str, ...] = ()
+    """The addresses of the threads about it."""
+    witness: str | None = None
+    """A scenario under `WITNESSES` that fails on each of its releases, unless another fault comes first."""
+    grown: str | None = None
+    """The same at the sizes that people serve with."""
+    departures: tuple[str, ...] = ()
+    """The departures of profiles whose putting back can mend it."""
+    needs: tuple[str, ...] = ()
+    """What it cannot happen without, as `involves` reads them. They tell it from what else its departure causes."""
+    last_resort: bool = False
+    """Putting back its departure happens to hide other faults too, so theirs go first."""
+    benchmark: tuple[BenchmarkCase, ...] = ()
+
+    @property
+    def severity(self) -> tuple[int, bool]:
+        """Sorts the worst harm first, and within it what a deployment may meet."""
+        return HARMS.index(self.harm), self.reach == "unusual"
+
+    @property
+    def releases(self) -> str:
+        span = self.first_seen if self.first_seen == self.last_seen else f"{self.first_seen} to {self.last_seen}"
+        span += f", but not {' or '.join(self.not_in)}" if self.not_in else ""
+        return f"{span}; fixed in {self.fixed_in}" if self.fixed_in else span
+
+    def breaks(self, property_name: str) -> bool:
+        return any(key.partition(":")[0] == property_name for key in self.keys)
+
+    def is_fixed_by(self, release: str) -> bool:
+        return self.fixed_in is not None and Version(release) >= Version(self.fixed_in)
+
+    def is_in(self, release: str) -> bool:
+        """Whether the release lies between the first that showed it and its fix, if it has one."""
+        is_spared = Version(release) in map(Version, self.not_in)
+        return Version(release) >= Version(self.first_seen) and not is_spared and not self.is_fixed_by(release)
+
+    def locate(self, root: Path) -> str | None:
+        """Its `file.py:line` in the engine whose package is in the folder `root`.
+
+        Where the line has been rewritten, this is the first line of its function.
+        """
+        for source in self.source:
+            if line := source.line(root):
+                return f"{source.file}:{line}"
+        for source in self.source:
+            if lines := source.lines(root):
+                return f"{source.file}:{lines[0][0]}"
+        return None
+
+
+@cache
+def faults() -> tuple[Fault, ...]:
+    """Engine by engine, each by severity."""
+    entries = [
+        {"engine": file.stem, **entry}
+        for file in Path(__file__).with_name("faults").glob("*.toml")
+        for entry in tomllib.loads(file.read_text(encoding="utf-8"))["fault"]
+    ]
+    listed = TypeAdapter(list[Fault]).validate_python(entries)
+    return tuple(sorted(listed, key=lambda fault: (fault.engine != "vllm", fault.engine, fault.severity)))
+
+
+def fault_named(id: str, engine: str = "vllm") -> Fault:
+    return next(fault for fault in faults() if (fault.engine, fault.id) == (engine, id))
+
+
+def involves(finding: Finding, needs: Iterable[str]) -> bool:
+    """A need is one of the finding's own, `several-groups` or `short-pool`. `a|b` is either, and `not a` its absence."""
+    layout, present = finding.run.layout, set(finding.needs)
+    if len(layout.groups) > 1:
+        present.add("several-groups")
+    # The null block comes on top of what vLLM sets aside for one request.
+    if layout.pool_blocks <= sum(reserved_blocks(layout, group, steps=1) for group in layout.groups):
+        present.add("short-pool")
+    return all(
+        need.removeprefix("not ") not in present if need.startswith("not ") else present.intersection(need.split("|"))
+        for need in needs
+    )
+
+
+def fault_of(
+    departures: Collection[str], key: str, finding: Finding | None = None, release: str | None = None
+) -> Fault | None:
+    """The known fault behind a finding with this key, which putting back any one of `departures` mends.
+
+    Some departures cause several faults, which only the finding itself and the engine's release tell apart. If two
+    still fit, the answer is None: never a guess.
+    """
+    fitting = [
+        fault
+        for fault in faults()
+        if key.startswith(fault.keys)
+        and any(each in departures for each in fault.departures)
+        and (finding is None or involves(finding, fault.needs))
+        and (release is None or not fault.is_fixed_by(release))
+    ]
+    likeliest = [fault for fault in fitting if not fault.last_resort] or fitting
+    return likeliest[0] if len(likeliest) == 1 else None

@@ -1,0 +1,165 @@
+"""The catalogue of faults: against the profiles, against real releases, and against the manual."""
+
+from dataclasses import replace
+
+import pytest
+from packaging.version import Version
+from support import ROOT, assert_bad_input, kvspec
+
+from kvspec.contract.catalogue import CATALOGUE
+from kvspec.engines.launching import launch
+from kvspec.engines.names import parse_engine
+from kvspec.files.scenarios import load_scenario
+from kvspec.pages.faults import with_tables
+from kvspec.profiles import PROFILES, departures, engine_of
+from kvspec.profiles.catalogue import WITNESSES, fault_named, fault_of, faults
+from kvspec.subjects.backends import InProcess, quietly
+from kvspec.subjects.verdict import examine
+
+RELEASES = ["0.16.0", "0.35.0", "0.36.0"]
+OF_VLLM = [fault for fault in faults() if fault.engine == "vllm"]
+BLAMED = {name for fault in faults() for name in fault.departures}
+
+
+def witness(fault):
+    return load_scenario(WITNESSES / fault.witness)
+
+
+def on_profile(name, scenario, without=()):
+    return examine(InProcess(engine_of(name, without)), scenario)
+
+
+def installed(engine):
+    folders = launch(parse_engine(engine), quietly).paths
+    return next(folder for folder in folders if (folder / parse_engine(engine).module).is_dir())
+
+
+def test_each_fault_has_its_own_name_and_breaks_a_known_property():
+    assert len({(fault.engine, fault.id) for fault in faults()}) == len(faults())
+    assert {key.partition(":")[0] for fault in faults() for key in fault.keys} <= set(CATALOGUE)
+
+
+def test_each_witness_belongs_to_a_fault():
+    named = {WITNESSES / file for fault in faults() for file in (fault.witness, fault.grown) if file}
+    assert named == set(WITNESSES.rglob("*.json"))
+
+
+def test_the_manual_has_the_present_tables_and_every_fault():
+    page = (ROOT / "docs/findings.md").read_text()
+    assert page == with_tables(page), "run: python -m kvspec.pages.faults docs/findings.md"
+    assert all(fault.title in page for fault in faults())
+    assert (ROOT / "docs/findings").resolve() == WITNESSES.resolve()
+
+
+def test_each_departure_is_one_that_a_profile_has():
+    assert BLAMED.issubset(name for profile in PROFILES for name in departures(profile))
+
+
+@pytest.mark.parametrize("fault", [fault for fault in OF_VLLM if fault.departures], ids=lambda fault: fault.id)
+def test_the_departures_that_mend_a_witness_name_its_fault(fault):
+    scenario, named = witness(fault), []
+    for profile in PROFILES:
+        release = profile.removeprefix("vllm-")
+        if fault.is_in(release) and (finding := on_profile(profile, scenario).finding):
+            mending = [
+                name
+                for name in BLAMED.intersection(departures(profile))
+                if on_profile(profile, scenario, [name]).verdict in ("holds", "refused")
+            ]
+            named.append(fault_of(mending, finding.key, finding, release))
+            assert fault_of(mending, finding.key) in (fault, None)
+    assert set(named) == {fault}
+
+
+def test_a_key_alone_names_no_fault():
+    assert fault_of([], "kv-lifetime:lookahead") is None
+    assert fault_of(["threshold_always"], "kv-lifetime:lookahead") is None
+
+
+def test_faults_that_share_a_departure_are_told_apart_or_left_unnamed():
+    shared, key = ["what_prefills_still_need"], "progress:never-fits"
+    scenario = witness(fault_named("failed-load-reserve"))
+    with_drafts = replace(scenario, config=replace(scenario.config, drafter="ngram", drafts=1))
+    finding = on_profile("vllm-0.35.0", with_drafts).finding
+    assert fault_of(shared, key) is None
+    assert fault_of(shared, key, finding, "0.35.0") is None
+    assert fault_of(shared, key, finding, "0.36.0").id == "load-reserve"
+
+
+@pytest.mark.vllm
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_release_fails_the_witnesses_of_its_faults_and_no_fixed_one(engine, release):
+    target = engine(f"vllm@{release}")
+    for fault in OF_VLLM:
+        for file in filter(None, (fault.witness, fault.grown)):
+            if fault.is_fixed_by(release):
+                assert target.examine(load_scenario(WITNESSES / file)).verdict in ("holds", "refused"), file
+            # A grown witness has the default flags of one release, which an older one may lack.
+            elif fault.is_in(release) and (file == fault.witness or Version(fault.last_seen) < Version("0.35.0")):
+                assert target.examine(load_scenario(WITNESSES / file)).finding.key.startswith(fault.keys), file
+
+
+@pytest.mark.vllm
+def test_what_is_called_plausible_in_vllm_happens_at_serving_sizes(engine):
+    for fault in OF_VLLM:
+        if fault.reach == "plausible" and fault.last_seen in RELEASES:
+            grown = load_scenario(WITNESSES / fault.grown)
+            assert grown.config.pool * grown.config.block_size >= 100_000
+            assert engine(f"vllm@{fault.last_seen}").examine(grown).finding.key.startswith(fault.keys), fault.id
+
+
+@pytest.mark.vllm
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_fault_of_a_release_has_its_very_line_there(release):
+    root = installed(f"vllm@{release}")
+    for fault in OF_VLLM:
+        if fault.is_in(release):
+            assert any(source.line(root) for source in fault.source), fault.id
+
+
+@pytest.mark.vllm
+def test_the_line_follows_the_code_from_release_to_release():
+    places = [fault_named("padding-threshold").locate(installed(f"vllm@{each}")) for each in ("0.35.0", "0.36.0")]
+    assert places == ["vllm/v1/core/sched/scheduler.py:1663", "vllm/v1/core/sched/scheduler.py:1792"]
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("engine_name", ["sglang@1.0.1", "transformers@5.27.1", "vllm-ascend@0.23.0.post1"])
+def test_the_faults_of_other_engines_have_their_lines(engine_name):
+    root = installed(engine_name)
+    listed = [fault for fault in faults() if f"{fault.engine}@{fault.last_seen}" == engine_name]
+    assert listed
+    assert [fault.id for fault in listed if not fault.source[0].line(root)] == []
+
+
+def test_a_rewritten_line_leaves_its_function_and_a_renamed_function_nothing(tmp_path):
+    fault = fault_named("padding-stall")
+    assert fault.locate(tmp_path) is None
+    file = tmp_path / "vllm/v1/core/sched/scheduler.py"
+    file.parent.mkdir(parents=True)
+    file.write_text("def schedule(): ...\nclass Scheduler:\n    def schedule(self):\n        pass\n")
+    assert fault.locate(tmp_path) == "vllm/v1/core/sched/scheduler.py:3"
+    file.write_text("class Scheduler:\n    def plan(self):\n        pass\n")
+    assert fault.locate(tmp_path) is None
+
+
+def test_the_command_lists_a_releases_faults_with_the_worst_first(tmp_path):
+    listed = kvspec("faults", "vllm@0.36.0", cwd=tmp_path).stdout
+    assert listed.index("unwritten-blocks (wrong output)") < listed.index("padding-threshold (crash)")
+    assert listed.index("sessions-deadlock (hang)") < listed.index("padding-stall (hang)")
+    assert "https://github.com/vllm-project/vllm/pull/43569" in listed
+    assert "failed-load-shared" not in listed
+    assert "failed-load-shared" in kvspec("faults", "reference@vllm-0.35.0", cwd=tmp_path).stdout
+
+
+def test_the_command_lists_every_engine_or_one(tmp_path):
+    everything, one = (kvspec("faults", *engine, cwd=tmp_path).stdout for engine in ([], ["sglang"]))
+    assert all(fault.title in everything for fault in faults())
+    assert [fault for fault in faults() if fault.title in one] == [each for each in faults() if each.engine == "sglang"]
+
+
+def test_the_command_says_what_it_does_not_know(tmp_path):
+    assert "have not been tried on 0.99.0" in kvspec("faults", "vllm@0.99.0", cwd=tmp_path).stdout
+    assert "0.8.0 may have them too" in kvspec("faults", "vllm@0.8.0", cwd=tmp_path).stdout
+    assert_bad_input(kvspec("faults", "vlm", cwd=tmp_path), "unknown engine")
+    assert_bad_input(kvspec("faults", "vllm@newest", cwd=tmp_path), "newest")
