@@ -1,22 +1,26 @@
 """`kvspec lint`."""
 
+import os
+import re
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.live import live_progress
-from kvspec.cli.outputs import Outputs, plain_console, show_part, write_files
+from kvspec.cli.outputs import Outputs, plain_console, show_part
 from kvspec.engines.names import parse_engine
 from kvspec.files.settings import load_settings
+from kvspec.files.writing import check_outputs, write_atomically
 from kvspec.lint.assessment import Assessment
 from kvspec.lint.client_script import client_script
 from kvspec.lint.intake import Given
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.launches.reading import read_launches, typed_launch
 from kvspec.lint.linting import DEFAULT_SECONDS, Linter
-from kvspec.lint.releases import engines_for, installed_release, named_release
+from kvspec.lint.releases import Choice, engines_for, installed_release, named_release
 from kvspec.lint.reports import lint_json, lint_junit, worst
 from kvspec.lint.text import Linted, lint_text
 from kvspec.report.markdown import block
@@ -32,6 +36,7 @@ EXIT_STATUS = session.EXIT_STATUS | {"refused": 1}
 def lint(
     files: list[str],
     command: list[str],
+    variables: list[str],
     engine: str | None,
     given: Given,
     seconds: float | None,
@@ -45,37 +50,70 @@ def lint(
     if given.model_config and not given.model_config.exists():
         raise KvspecError(f"--model-config {given.model_config}: no such file or folder")
     outputs = session.with_folder(outputs, load_settings(Path.cwd()))
-    outputs.require_writable(*{Path(file).resolve() for file in files if file != "-"})
-    planned = [each for launch in _launches(files, command) for each in _planned(launch, engine)]
+    launches = _launches(files, command, _passed(variables))
+    inputs = {Path("/dev/stdin" if file == "-" else file) for file in files}.union(*(each.inputs for each in launches))
+    if given.model_config:
+        inputs |= {given.model_config, given.model_config / "config.json"}
+    check_outputs([outputs.json, outputs.junit, outputs.summary], inputs, [outputs.folder])
+    planned = [each for launch in launches for each in _planned(launch, engine)]
+    if given.model_config and len({_model_of(launch) for launch in launches} - {""}) > 1:
+        for _, assessment in planned:
+            assessment.missing.append("the launches name several models, and --model-config is that of one")
     _assess(planned, given, seconds, seed)
+    linted = [Linted(assessment) for _, assessment in planned]
     try:
-        linted = [_saved(assessment, outputs.folder or DEFAULT_FOLDER) for _, assessment in planned]
-        formats = ((outputs.json, lint_json), (outputs.junit, lint_junit))
-        write_files({path: report(linted) for path, report in formats if path})
+        for each in linted:
+            _save(each, outputs.folder or DEFAULT_FOLDER)
+        for path, report in ((outputs.json, lint_json), (outputs.junit, lint_junit)):
+            if path:
+                write_atomically(path, report(linted))
         outputs.append_to_summary(["\n\n## kvspec: lint", *(block(lint_text(each).split("\n")) for each in linted)])
     except OSError as error:
         raise KvspecError(f"cannot write the results: {error}") from error
-    for each in linted:
-        show_part(plain_console(), lint_text(each), each.assessment.summary.verdict.replace("refused", "violated"))
+    finally:
+        for each in linted:
+            show_part(plain_console(), lint_text(each), each.assessment.summary.verdict.replace("refused", "violated"))
     return EXIT_STATUS[worst(linted).assessment.summary.verdict]
 
 
-def _launches(files: list[str], command: list[str]) -> list[Launch]:
+def _passed(variables: list[str]) -> dict[str, str]:
+    passed = {}
+    for name, has_value, value in (each.partition("=") for each in variables):
+        if not has_value and name not in os.environ:
+            raise KvspecError(f"--env {name}: no such variable is set")
+        passed[name] = value if has_value else os.environ[name]
+    return passed
+
+
+def _launches(files: list[str], command: list[str], passed: dict[str, str]) -> list[Launch]:
     if not files and not command:
         raise KvspecError("give files, `-` for standard input, or a command as in `kvspec lint -- vllm serve MODEL`")
     launches = []
     for file in dict.fromkeys(files):
-        launches += (
-            read_launches(sys.stdin.fileno(), "standard input") if file == "-" else read_launches(Path(file), file)
-        )
-    return launches + (typed_launch(command) if command else [])
+        if file == "-":
+            launches += read_launches(sys.stdin.fileno(), "standard input", passed)
+        else:
+            launches += read_launches(Path(file), file, passed)
+    return launches + (typed_launch(command, passed) if command else [])
+
+
+def _model_of(launch: Launch) -> str:
+    named = re.search(r"(?m)^model: *['\"]?([^\s'\"]+)", launch.config_text or "")
+    first = next((word for word in launch.arguments[:1] if not word.startswith("-")), "")
+    return str(launch.keywords.get("model") or first or (named[1] if named else ""))
 
 
 def _planned(launch: Launch, engine: str | None) -> list[tuple[Launch, Assessment]]:
     if engine and (named := named_release(launch)):
-        launch.notes.append(f"the input names the release {named}, and --engine takes its place")
-    engines, assumed = ([engine], "") if engine else engines_for(launch, installed_release())
-    return [(launch, Assessment(launch.name, Summary(each), assumed=[assumed] * bool(assumed))) for each in engines]
+        launch = replace(
+            launch, notes=(*launch.notes, f"the input names the release {named}; --engine takes its place")
+        )
+    planned = []
+    for choice in [Choice(engine)] if engine else engines_for(launch, installed_release()):
+        assessment = Assessment(launch.name, Summary(choice.engine))
+        (assessment.missing if choice.is_guess else assessment.assumed).extend(filter(None, [choice.assumed]))
+        planned.append((launch, assessment))
+    return planned
 
 
 def _assess(planned: list[tuple[Launch, Assessment]], given: Given, seconds: float, seed: int) -> None:
@@ -98,11 +136,10 @@ def _assess(planned: list[tuple[Launch, Assessment]], given: Given, seconds: flo
             assessment.conclude()
 
 
-def _saved(assessment: Assessment, folder: Path) -> Linted:
-    linted = Linted(assessment)
+def _save(linted: Linted, folder: Path) -> None:
+    assessment = linted.assessment
     for finding in (each for each in assessment.summary.findings if isinstance(each, Finding)):
         linted.saved.append(saved := save(finding, assessment.summary.engine, folder))
         if script := client_script(finding):
             linted.scripts[saved.path] = saved.path.with_name(f"{saved.path.stem}-client.py")
-            write_files({linted.scripts[saved.path]: script})
-    return linted
+            write_atomically(linted.scripts[saved.path], script)

@@ -345,6 +345,9 @@ def lint(
     media_tokens: Annotated[
         int | None, typer.Option(min=1, max=MAX_LENGTH, metavar="N", help="The largest image, video or clip.")
     ] = None,
+    env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="A variable that the input may use.")
+    ] = None,
     time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Search this long; 2 by default.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", show_default=True)] = 1,
     json: Json = None,
@@ -361,7 +364,8 @@ def lint(
     given = Given(model_config, num_blocks or 0, Gpu(gpu_memory, gpu_name) if gpu_memory else None, media_tokens or 0)
     with _errors_as_messages():
         outputs = Outputs(json, junit, out, summary)
-        raise typer.Exit(linting.lint(files or [], context.meta["command"], engine, given, time, seed, outputs))
+        command = context.meta["command"]
+        raise typer.Exit(linting.lint(files or [], command, env or [], engine, given, time, seed, outputs))
 
 
 @engines.callback(invoke_without_command=True)

@@ -45,6 +45,7 @@ class Parsed:
     stray: list[str] = field(default_factory=list)
     """Unset variables that stand where a flag could."""
     refusal: str = ""
+    """It quotes no value."""
 
 
 @dataclass(frozen=True)

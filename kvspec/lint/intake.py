@@ -1,6 +1,7 @@
 """From a launch's text to the question that the release is asked, with all that was missing or assumed on the way."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -8,17 +9,16 @@ from pathlib import Path
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import UNSET, Derive, Gpu, Parse, Parsed, Room, Settings, flag_of
 from kvspec.engines.vllm import serve_flags
-from kvspec.files.validation import read_file
 from kvspec.lint.assessment import Assessment, Fault, Fix
 from kvspec.lint.launches.launch import Launch
-from kvspec.lint.launches.manifests import documents_of
-from kvspec.lint.launches.secrets import secrets_in, without
-from kvspec.lint.model_files import model_copy, without_code
+from kvspec.lint.launches.secrets import without
+from kvspec.lint.model_files import model_copy, require_modest, without_code
 from kvspec.spec.errors import Refused, Unsupported
 
-_FROM_THE_LOG = {"max_model_len": "max_model_len", "token_budget": "max_num_batched_tokens", "block_size": "block_size"}
+_FROM_THE_LOG = ("max_model_len", "max_num_batched_tokens", "block_size")
 _SCHEDULING_VARIABLES = ("VLLM_USE_V2_MODEL_RUNNER", "VLLM_ALLOW_CHUNKED_LOCAL_ATTN_WITH_HYBRID_KV_CACHE")
 _PLUGINS = ("ascend", "gaudi", "tpu", "neuron", "spyre", "rbln")
+_OTHER_PLATFORM = re.compile(r"\b(rocm|cpu|xpu|tpu)\b")
 _NOT_ECHOED = ("hf_overrides", "rope_scaling")
 
 
@@ -39,60 +39,63 @@ class Intake:
         self.launch, self.given, self.assessment = launch, given, assessment
         self.secrets, self.remarks = launch.secrets, assessment.summary.remarks
         self.foreign: Fault | None = None
+        self.is_eager = False
 
     def clean(self, text: str) -> str:
         return without(self.secrets, text)
 
     def question(self, worker: Worker, scratch: Path) -> Derive:
+        self.release = worker.ready.version
         launch, settings = self.launch, self._settings(worker)
         if "model" not in settings and not self.given.model_config:
             raise Unsupported("the input names no model; add the command, or the log's line of non-default args")
         settings = {name: value for name, value in settings.items() if name in serve_flags.HONOURED}
+        require_modest(settings, launch.name)
         settings |= self._models(settings, scratch)
-        if not self.given.gpu and not {"max_num_batched_tokens", "max_num_seqs"} <= settings.keys():
-            self.assessment.assumed.append("the defaults of a GPU with less than 70 GiB, or an A100 (--gpu-memory)")
         is_long = launch.environment.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").lower() in ("1", "true")
         gpu, room = self.given.gpu or Gpu(), self._room(settings)
         return Derive(settings, launch.is_server, gpu, room, self.given.media_size, is_long)
 
     def _settings(self, worker: Worker) -> Settings:
-        launch, config_text = self.launch, self._config_text()
+        launch, config_text = self.launch, self.launch.config_text
+        if launch.config_path and config_text is None:
+            raise Unsupported(f"the file of --config {launch.config_path} is not here; put it beside the input")
         arguments = ["config.yaml" if flag == "--config" else word for flag, word in pairwise(["", *launch.arguments])]
         keywords = {name: value for name, value in launch.keywords.items() if not UNSET.fullmatch(str(name))}
         variables = tuple(name for name in launch.environment if name.startswith("VLLM_"))
         parsed: Parsed = worker.ask(Parse(arguments, keywords, config_text, variables, launch.is_module))
         parsed.stray += (name for name in launch.keywords if name not in keywords)
-        logged = {
-            _FROM_THE_LOG[name]: int(value) for name, value in launch.log.numbers.items() if name in _FROM_THE_LOG
-        }
+        logged = {name: int(value) for name, value in launch.log.numbers.items() if name in _FROM_THE_LOG}
+        self.is_eager = "enforce_eager" in parsed.others
         settings = parsed.settings | {name: value for name, value in logged.items() if name not in parsed.settings}
-        shown = {name: "..." if name in _NOT_ECHOED else value for name, value in settings.items()}
-        self.assessment.settings = {name: self._cleaned(value) for name, value in shown.items()}
-        self._note_what_is_passed_over(parsed, config_text)
+        self.assessment.settings = {name: self._shown(name, value) for name, value in settings.items()}
+        self._note_what_is_passed_over(parsed, settings)
         self._require_known(parsed, settings)
         return settings
 
-    def _cleaned(self, value: object) -> object:
+    def _shown(self, name: str, value: object) -> object:
+        """Free text within a structure may be anything, so only the drafter's method and model are shown."""
+        if name in _NOT_ECHOED or (name.endswith(("_config", "_prompt")) and not isinstance(value, dict)):
+            return "..."
         if isinstance(value, dict):
-            return {key: self._cleaned(each) for key, each in value.items()}
-        return self.clean(value) if isinstance(value, str) else value
+            return {
+                key: self._shown(key, each) if isinstance(each, dict | int) or key in ("method", "model") else "..."
+                for key, each in value.items()
+            }
+        return value if isinstance(value, int | float) else self.clean(str(value))
 
-    def _config_text(self) -> str | None:
-        if not (path := self.launch.config_path):
-            return None
-        text = self.launch.files.get(Path(path).name)
-        if text is None:
-            if not (file := self.launch.find(path) or self.launch.find(Path(path).name)):
-                raise Unsupported(f"the file of --config {path} is not here; put it beside the input")
-            text = read_file(file, _checked_config)
-        self.secrets |= secrets_in(text)
-        return text
-
-    def _note_what_is_passed_over(self, parsed: Parsed, config_text: str | None) -> None:
+    def _note_what_is_passed_over(self, parsed: Parsed, settings: Settings) -> None:
         environment = {
             name: value for name, value in self.launch.environment.items() if name not in parsed.unread_variables
         }
         not_run = [*map(flag_of, parsed.not_run), *(name for name in _SCHEDULING_VARIABLES if name in environment)]
+        if "block_size" not in settings:
+            not_run += (flag_of(name) for name in parsed.others if name in serve_flags.CHOOSE_KERNELS)
+            not_run += environment.keys() & {"VLLM_ATTENTION_BACKEND"}
+        if self.launch.log.keywords is not None:
+            not_run += map(flag_of, parsed.unknown_keywords if self.launch.log.release != self.release else ())
+        if platform := _OTHER_PLATFORM.search(self.launch.image):
+            self.assessment.missing.append(f"the image is for {platform[0]}, and kvspec has NVIDIA's defaults")
         if parsed.connector:
             not_run[not_run.index("--kv-transfer-config")] += f" with {self.clean(parsed.connector)}"
         if not_run:
@@ -105,11 +108,9 @@ class Intake:
             self.remarks.append(f"this release reads no variable {', '.join(parsed.unread_variables)}")
         if "config" in parsed.others:
             self.assessment.missing.append("this release passes over --config=FILE in silence; write --config FILE")
-        for document in documents_of(config_text or "") if not parsed.refusal else ():
-            for key, value in document.items() if isinstance(document, dict) else ():
-                name = key.replace("-", "_")
-                if str(value).lower() == "false" and name in serve_flags.HONOURED - parsed.settings.keys():
-                    self.remarks.append(f"this release drops `{key}: false` in silence, so its default holds")
+        for key in self.launch.turned_off if not parsed.refusal else ():
+            if key.replace("-", "_") in serve_flags.HONOURED - parsed.settings.keys():
+                self.remarks.append(f"this release drops `{key}: false` in silence, so its default holds")
         if "scheduler_cls" in parsed.not_run or environment.get("VLLM_USE_V1") == "0":
             raise Unsupported("the launch replaces vLLM's scheduler; `kvspec check vllm,scheduler=CLASS` runs a class")
         if plugin := next((name for name in _PLUGINS if f"vllm-{name}" in self.launch.image), ""):
@@ -121,18 +122,12 @@ class Intake:
             if name in serve_flags.HONOURED and not (name == "model" and self.given.model_config):
                 words = (found[0] for found in UNSET.finditer(json.dumps(value)))
                 unknown += (f"{_variable(word)} is not set, and {flag_of(name)} needs it" for word in words)
-        if parsed.refusal:
-            unknown += (
-                f"{_variable(found[0])} is not set"
-                for found in UNSET.finditer(" ".join(self.launch.arguments))
-                if found[0] in parsed.refusal
-            )
         if unknown:
-            raise Unsupported("; ".join(unknown))
+            raise Unsupported("; ".join(dict.fromkeys(unknown)) + " (--env)" * any("$" in each for each in unknown))
         if parsed.refusal:
             raise Refused(parsed.refusal)
         # The rest of the launch is judged all the same, so that one run tells all that is wrong.
-        if foreign := parsed.unrecognized + (parsed.unknown_keywords if not self.launch.log.starts else []):
+        if foreign := parsed.unrecognized + (parsed.unknown_keywords if self.launch.log.keywords is None else []):
             names = " ".join(foreign)
             self.foreign = Fault(None, f"unrecognized arguments: {names}", "this release has no such flag or keyword")
             self.foreign.fixes.append(Fix(self.clean(f"without {names}"), is_confirmed=False))
@@ -169,11 +164,4 @@ class Intake:
 
 def _variable(word: str) -> str:
     name = word[2:-1]
-    return f"${name}" if name.isupper() or name.isdigit() else f"`{name}`"
-
-
-def _checked_config(content: bytes) -> str:
-    text = content.decode("utf-8-sig")
-    if [type(document) for document in documents_of(text)] != [dict]:
-        raise ValueError("vLLM's config file must be one mapping of flags to values")
-    return text
+    return f"${name}" if name.isupper() or name.isdigit() or name == "@" else f"`{name}`"

@@ -8,25 +8,40 @@ from typing import Any
 
 from kvspec.files.validation import read_file
 from kvspec.lint.launches.launch import Launch
+from kvspec.lint.launches.limits import MAX_DEPTH
 from kvspec.spec.errors import KvspecError, Unsupported
 
 _ON_THE_HUB = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _POINTS_TO_CODE = "auto_map"
+_COUNT = re.compile(r"layers?$|parallel_size$|^num_(speculative_tokens|labels)$|^max_loras$")
+MAX_COUNT = 1024
+"""The release builds a list as long as each of these counts."""
 
 
 def model_copy(name: str, revision: str | None, launch: Launch, scratch: Path, given: Path | None = None) -> str:
     """A folder that holds the model's config alone. It keeps the model's name, from which vLLM infers some things."""
     source = given or launch.find(name) or _from_the_hub(name, revision)
     file = source / "config.json" if source.is_dir() else source
-    if file.suffix != ".json" or not file.exists():
+    if file.suffix != ".json" or not file.is_file():
         raise Unsupported(f"the model {name} has no config.json (--model-config)")
     config = read_file(file, json.loads)
     if not isinstance(config, dict):
         raise KvspecError(f"{file}: not a model's config")
+    require_modest(config, str(file))
     folder = Path(mkdtemp(dir=scratch), "m-" + re.sub(r"[^\w.-]", "-", PurePosixPath(name).name)[-100:])
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(without_code(config)))
     return str(folder)
+
+
+def require_modest(value: Any, place: str, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise KvspecError(f"{place}: nested more than {MAX_DEPTH} deep")
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, each in items:
+        if _COUNT.search(str(key)) and isinstance(each, int | float) and each > MAX_COUNT:
+            raise KvspecError(f"{place}: {key} may be at most {MAX_COUNT:,}")
+        require_modest(each, place, depth + 1)
 
 
 def without_code(value: Any) -> Any:

@@ -2,11 +2,13 @@
 
 import re
 from importlib import metadata
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from kvspec.engines.install.releases import VLLM, published
 from kvspec.lint.launches.launch import Launch
+from kvspec.lint.launches.logs import Log
 
 _OWN_IMAGE = re.compile(r"(?:^|/)vllm-openai[\w-]*:([^@]+)")
 
@@ -24,21 +26,28 @@ def named_release(launch: Launch) -> str:
     return launch.log.release or (tag[1] if tag else "")
 
 
-def engines_for(launch: Launch, installed: str) -> tuple[list[str], str]:
-    """The engines to check, and what was assumed in choosing them."""
+class Choice(NamedTuple):
+    engine: str
+    assumed: str = ""
+    is_guess: bool = False
+
+
+def engines_for(launch: Launch, installed: str) -> list[Choice]:
     named = named_release(launch)
     version = _version(named)
     if version and not version.is_prerelease:
         release = str(VLLM.parse(version.public))
-        return ["vllm" if release == installed else f"vllm@{release}"], ""
+        return [Choice("vllm" if release == installed else f"vllm@{release}")]
     what = f"{named} is no release" if named else "the input names no release"
     if installed:
-        return ["vllm"], f"{what}, so the installed vLLM {installed} was checked (--engine)"
+        # A plain command runs the vLLM that is here. An image or a log may be of any other.
+        is_here = named.partition("+")[0] == installed or not (launch.image or launch.log != Log())
+        return [Choice("vllm", f"{what}, so the installed vLLM {installed} was checked (--engine)", not is_here)]
     releases = [each for each in published(VLLM) if not each.is_prerelease]
     before = [each for each in releases if not version or each < version][-1:]
     after = [each for each in releases if version and each > version][:1]
     which = f"{before[0]} and {after[0]} on both sides were" if before and after else f"{[*before, *after][0]} was"
-    return [f"vllm@{each}" for each in (*before, *after)], f"{what}, so {which} checked (--engine)"
+    return [Choice(f"vllm@{each}", f"{what}, so {which} checked (--engine)", True) for each in (*before, *after)]
 
 
 def _version(named: str) -> Version | None:

@@ -38,7 +38,7 @@ def read_stats(log: Log, hangs: bool) -> Reading:
             else "We can't tell a hung worker from a long prompt"
         )
         return Reading(True, f"requests run, but no token comes. {doubt}: {_DUMP}")
-    if log.worker_trouble and not stats:
+    if log.worker_trouble and not log.served_after_trouble:
         return Reading(True, _worker(log))
     if last and last[-1].waiting and last[-1].tokens_per_second:
         limit = "the cache is full" if last[-1].cache_percent >= FULL_PERCENT else "the cache has room"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from random import Random
 from time import monotonic
 
@@ -20,14 +21,15 @@ from kvspec.spec.errors import Unsupported
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Add, Event, Scenario
-from kvspec.spec.trace import NotStarted
+from kvspec.spec.scenario import Add, Event, Scenario, Step
+from kvspec.spec.trace import NotStarted, Scheduled
 from kvspec.subjects.backends import Target
 from kvspec.triage.shrinker import Shrinker
 
 PROOF_SECONDS = 2
 SHRINKING_SECONDS = 2
 LONGEST_OUTPUT: Tokens = 24
+MOST_REQUESTS = 64
 MOST_CHUNKS = 1200
 """The longest request is left to the solver if it would take more steps than this."""
 SEARCHED_TOKENS: Tokens = 2**17
@@ -47,6 +49,7 @@ class Trial:
         """The keys of findings that need media of a size that is only assumed."""
         self.counterexamples: set[tuple[Event, ...]] = set()
         smaller = min(config.pool, len(config.groups) * self._columns(config))
+        self.is_pool_cut = smaller < config.pool
         knob = "pool_override" if config.pool_override else "pool_blocks"
         self.config = replace(config, **{knob: smaller})  # type: ignore[arg-type]
         started = target.backend.run(Scenario(self.config, ()))
@@ -102,6 +105,45 @@ class Trial:
         output = 1 if layout.pooling else min(2 + 2 * layout.drafts, layout.max_model_len - 1)
         media = ("item1",) if self.config.encoder == "cross" else ()
         return (Add("r1", (("text1", layout.longest_prompt + 1 - output),), output, media=media),)
+
+    def play_company(self) -> None:
+        """Long prompts side by side, which are too dear for the search to come upon."""
+        for workload in (self._split_by_others, self._more_than_fits):
+            if not self.has_stopped and (events := workload()):
+                self.play(events)
+
+    def _requests(self, lengths: list[Tokens]) -> list[Add]:
+        """Each is more urgent than the one before."""
+        output, media = 1 if self.layout.pooling else 2, ("item1",) if self.config.encoder == "cross" else ()
+        longest = self.layout.longest_prompt + 1 - output
+        return [
+            Add(f"r{n}", ((f"text{n}", min(length, longest)),), output, priority=-n * self.config.priority, media=media)
+            for n, length in enumerate(lengths, 1)
+        ]
+
+    def _split_by_others(self) -> tuple[Event, ...]:
+        """Full-length prompts that would fit a step alone, of which the last finds the budget nearly used up."""
+        longest = self.layout.longest_prompt
+        count = self.config.token_budget // longest
+        if not count or longest < 2 or count >= min(self.config.max_running, MOST_REQUESTS):
+            return ()
+        return tuple(self._requests([self.config.token_budget % longest + 1, *[longest] * count]))
+
+    def _more_than_fits(self) -> tuple[Event, ...]:
+        """The pool runs out in the last chunk of the most urgent prompt, so that what was preempted soon resumes."""
+        layout, chunk = self.layout, _chunk(self.config)
+        growing = sum(group.kind == "full" for group in layout.groups)
+        room = int(layout.pool_blocks) * layout.block_size // max(1, growing)
+        lengths = [layout.longest_prompt] * max(2, room // layout.longest_prompt + 1)
+        if self.is_pool_cut or not growing or len(lengths) > MOST_REQUESTS or room > MOST_CHUNKS * chunk:
+            return ()
+        first, *later = self._requests(lengths)
+        run = self.target.backend.run(Scenario(self.config, (first, Step(), *later)))
+        steps = [] if isinstance(run, NotStarted) else [each for each in run.trace if isinstance(each, Scheduled)]
+        before = takewhile(lambda step: not step.refused, steps)
+        if computed := sum(work.count for step in before for work in step.work if work.request == later[-1].request):
+            first, *later = self._requests([*lengths[:-1], computed + chunk])
+        return first, Step(), *later
 
     def search(self, seed: int, seconds: float) -> None:
         is_over = _after(seconds)

@@ -9,13 +9,8 @@ from kvspec.lint.linting import Linter
 from kvspec.search.summary import Summary
 from kvspec.subjects.backends import quietly
 
-DENSE = {
-    "architectures": ["LlamaForCausalLM"],
-    "model_type": "llama",
-    "num_hidden_layers": 4,
-    "max_position_embeddings": 2048,
-    "torch_dtype": "bfloat16",
-}
+SMALL = {"num_hidden_layers": 4, "max_position_embeddings": 2048, "torch_dtype": "bfloat16"}
+DENSE = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", **SMALL}
 MODELS = {
     "dense": DENSE,
     "drafter": DENSE | {"num_hidden_layers": 1, "num_key_value_heads": 2, "vocab_size": 151936},
@@ -33,6 +28,8 @@ MODELS = {
         "linear_num_value_heads": 32,
         "max_position_embeddings": 262144,
     },
+    "embedder": DENSE | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3", "num_key_value_heads": 8},
+    "any-size-images": {"architectures": ["Qwen2VLForConditionalGeneration"], "model_type": "qwen2_vl", **SMALL},
     "vision": {
         "architectures": ["Gemma3ForConditionalGeneration"],
         "model_type": "gemma3",
@@ -40,6 +37,15 @@ MODELS = {
         "torch_dtype": "bfloat16",
     },
 }
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **passed):
+        (tmp_path / "input").write_bytes(text.encode())
+        return read_launches(tmp_path / "input", "input", passed)
+
+    return read
 
 
 @pytest.fixture

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from kvspec.lint.launches.logs import read_log
+from kvspec.lint.launches.source import Source
 from kvspec.lint.stalls import read_stats
 
 TIMEOUT = "INFO 01-02 03:04:05 No available shared memory broadcast block found in 60 seconds.\n"
@@ -23,12 +26,13 @@ def line(speed, running, waiting, usage):
         (line(0, 0, 3, 99) * 2, False, True, "overload"),
         (line(0, 0, 3, 0) + TIMEOUT, False, True, "looks like a hung worker"),
         (line(0, 2, 3, 10) * 3, False, True, "looks like a hung worker"),
+        (line(50, 1, 0, 1) + TIMEOUT, False, True, "looks like a hung worker"),
         (line(50, 8, 30, 99), False, False, "overload"),
         (line(50, 0, 1, 0) + line(50, 1, 0, 1), False, False, "no stall"),
         (TIMEOUT + line(50, 1, 0, 1) + line(0, 0, 0, 0), False, False, "no stall"),
     ],
 )
 def test_the_figures_of_a_log_are_told_apart(text, hangs, is_stall, words):
-    reading = read_stats(read_log(text), hangs)
+    reading = read_stats(read_log(text, Source(Path(), {})), hangs)
     assert reading.is_stall == is_stall
     assert words in reading.text

@@ -5,8 +5,10 @@ from junitparser import JUnitXml
 from support import assert_bad_input, kvspec, report
 
 from kvspec.engines.inquiries import Gpu
+from kvspec.files.scenarios import load_scenario, scenario_text
 from kvspec.lint.reports import lint_json, lint_junit
 from kvspec.lint.text import Linted, lint_text
+from kvspec.spec.errors import KvspecError
 
 pytestmark = pytest.mark.vllm
 
@@ -100,6 +102,36 @@ def test_an_ordinary_command_gets_no_warning(lint, release, model):
     assert assessment.config.media_size == (256 if model == "vision" else 0)
 
 
+def test_a_full_length_prompt_is_also_split_by_others(lint):
+    [fault] = lint("0.16.0", "LLM('embedder', runner='pooling', max_model_len=1024)").faults
+    assert (fault.effect, fault.finding.key) == ("hang", "progress:zero-tokens")
+
+
+def test_long_prompts_are_made_to_outgrow_the_pool(lint):
+    flags = "--scheduling-policy priority --long-prefill-token-threshold 64 --max-num-batched-tokens 256"
+    assessment = lint("0.35.0", f"vllm serve dense --block-size 16 {flags}", blocks=200)
+    assert [fault.finding.key for fault in assessment.faults] == ["kv-content:wrong-kv:full"]
+
+
+def test_a_saved_scenario_replays_with_the_flag_that_it_needs(lint, engine, tmp_path):
+    [fault] = lint("0.16.0", "vllm serve dense --disable-hybrid-kv-cache-manager --num-gpu-blocks-override 50").faults
+    (tmp_path / "saved.json").write_text(scenario_text(fault.finding.scenario))
+    saved = load_scenario(tmp_path / "saved.json")
+    assert saved.config.engine_args and engine("vllm@0.16.0").examine(saved).finding.key == fault.finding.key
+
+
+def test_the_verdict_is_printed_when_a_report_cannot_be_written(folder):
+    command = ["--", "vllm", "serve", "dense", "--max-num-seqs", "many"]
+    result = kvspec("lint", "--engine", "vllm@0.16.0", "--json", "/dev/full", *command, cwd=folder)
+    assert result.returncode == 2 and "will be refused" in result.stdout and "cannot write" in result.stderr
+
+
+@pytest.mark.parametrize("flags", ["--hf-overrides.num_hidden_layers 1000000000", "-tp 1000000000"])
+def test_a_count_that_would_take_all_memory_is_refused(lint, flags):
+    with pytest.raises(KvspecError, match="at most 1,024"):
+        lint("0.16.0", f"vllm serve dense {flags}")
+
+
 def test_defaults_follow_the_entry_point_and_the_gpu(lint):
     assert lint("0.16.0", "vllm serve dense").config.token_budget == 2048
     assert lint("0.16.0", "LLM('dense')").config.token_budget == 8192
@@ -135,6 +167,13 @@ def test_false_in_a_config_file_counts_only_where_the_release_reads_it(lint, fol
         ("LLM('dense', **options)", "`options`"),
         ("vllm serve ./elsewhere/model", "--model-config"),
         ("vllm serve dense --config gone.yaml", "gone.yaml is not here"),
+        ("vllm serve dense\nssh other 'vllm serve dense'", "line 2"),
+        ("vllm serve dense\nERROR 01-02 03:04:05 [core.py:1] KeyError: 'r7'", "KeyError: 'r7'"),
+        ("vllm serve any-size-images", "--media-tokens"),
+        ("vllm serve dense --attention-backend FLASHINFER", "--attention-backend"),
+        ("docker run vllm/vllm-openai-rocm dense", "the image is for rocm"),
+        ("vllm serve hybrid --max-model-len 1024 --num-gpu-blocks-override 300", "GPU of 80 GiB (--gpu-memory)"),
+        ("vllm serve hybrid --max-model-len 1024 --num-gpu-blocks-override 99", "CUDA graphs"),
         ("vllm serve dense --max-num-partial-prefills 2", "--max-num-partial-prefills"),
         ("""vllm serve dense --kv-transfer-config '{"kv_connector": "NixlConnector"}\'""", "NixlConnector"),
     ],
@@ -162,9 +201,22 @@ def test_no_code_of_the_launch_is_loaded(lint, folder, flags):
         "export HF_TOKEN=opensesame\nvllm serve dense --max-model-len $HF_TOKEN",
         "LLM('dense', hf_token='opensesame', max_model_len=fetch('opensesame'))",
         "model: dense\napi-key: opensesame",
+        """vllm serve dense --speculative-config '{"method": "ngram", "a": "opensesame"'""",
+        """vllm serve dense --speculative-config '["opensesame"]'""",
+        """vllm serve dense --limit-mm-per-prompt '{"image": "opensesame"}'""",
+        """vllm serve dense --lora-modules '{"a": "opensesame"'""",
+        "vllm serve dense --max-num-seqs opensesame",
+        "vllm serve dense --dtype opensesame",
+        "vllm serve dense --max=opensesame",
+        "vllm serve dense '--login opensesame' -opensesame",
+        "vllm serve dense --max-num-seqs ${A/opensesame/b}",
+        "LLM('dense', max_model_len='opensesame' + suffix)",
+        "LLM('dense', speculative_config='{\"a\": \"opensesame\"')",
+        "services: {a: {image: vllm, command: '${IN_THE_FILE}'}}",
     ],
 )
-def test_secrets_reach_no_report(lint, text):
+def test_secrets_reach_no_report(lint, folder, text):
+    (folder / ".env").write_text("IN_THE_FILE=./opensesame")
     linted = Linted(lint("0.16.0", text))
     assert "opensesame" not in lint_text(linted) + lint_json([linted]) + lint_junit([linted])
     assert json.loads(lint_json([linted]))["format"] == 1
@@ -177,8 +229,15 @@ def test_secrets_reach_no_report(lint, text):
         (["gone.sh"], ["gone.sh", "No such file"]),
         (["--engine", "reference", "--", "vllm", "serve", "m"], ["a release of vLLM"]),
         (["--", "ls"], ["found no vLLM launch"]),
-        (["--json", "dense/config.json", "dense/config.json"], ["a file of its own"]),
+        (["--env", "NOT_SET", "--", "vllm", "serve", "m"], ["--env NOT_SET"]),
+        (["--json", "start.sh", "start.sh"], ["replace the input"]),
+        (["--json", "a.yaml", "start.sh"], ["replace the input"]),
+        (["--junit", "dense/config.json", "start.sh"], ["replace the input"]),
+        (["--summary", "drafter/config.json", "--model-config", "drafter", "start.sh"], ["replace the input"]),
+        (["--out", "a.yaml/findings", "start.sh"], ["not a folder"]),
     ],
 )
 def test_bad_input_is_refused_before_a_release_starts(folder, arguments, words):
+    (folder / "start.sh").write_text("vllm serve --config a.yaml")
+    (folder / "a.yaml").write_text("model: dense")
     assert_bad_input(kvspec("lint", *arguments, cwd=folder), *words)

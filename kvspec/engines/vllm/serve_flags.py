@@ -29,8 +29,12 @@ HARMLESS = {
 SCHEDULING = {
     *("kv_transfer_config", "ec_transfer_config", "additional_config", "scheduler_cls", "model_class_overrides"),
     *("decode_context_parallel_size", "prefill_context_parallel_size", "diffusion_config"),
+    *("config_format", "mm_processor_kwargs", "worker_cls"),
 }
 """Outside those groups."""
+
+CHOOSE_KERNELS = {"attention_backend", "attention_config"}
+"""They bear on scheduling unless the block size is known."""
 
 LOADING = {
     *("trust_remote_code", "scheduler_cls", "worker_cls", "worker_extension_cls", "logits_processors", "middleware"),

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from argparse import SUPPRESS, Action, ArgumentError
+from argparse import SUPPRESS, Action, ArgumentError, ArgumentTypeError
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
@@ -15,6 +15,7 @@ from typing import Any
 import vllm
 from vllm import envs
 from vllm.engine import arg_utils
+from yaml import YAMLError
 
 from kvspec.engines.inquiries import UNSET, Parse, Parsed, Settings
 from kvspec.engines.vllm import serve_flags as flags
@@ -73,19 +74,39 @@ class _OrUnset(list[Any]):
 
 
 def _adjust(action: Action) -> None:
-    """Only what is given is to show. Other flags stay text, as converting one may import what it names."""
+    """Only what is given is to show. Most flags stay text, as converting one may import what it names."""
     action.default = SUPPRESS if action.option_strings else None
     convert: Callable[[str], Any] = action.type or str  # type: ignore[assignment]
 
     def unless_unset(text: str) -> Any:
-        return text if UNSET.search(text) else convert(text)
+        try:
+            return text if UNSET.search(text) else convert(text)
+        except (ValueError, TypeError, ArgumentTypeError):
+            raise ArgumentTypeError(f"the value is not {_expected(text)}") from None
 
-    # argparse words its complaint with this.
-    unless_unset.__name__ = getattr(convert, "__name__", "")
-    if action.dest in _CONVERTED:
+    if action.dest in _CONVERTED or convert in (str, int, float):
         action.type, action.choices = unless_unset, action.choices and _OrUnset(action.choices)
     else:
         action.type = action.choices = None
+
+
+def _expected(text: str) -> str:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        if text.lstrip().startswith(("{", "[")):
+            return f"valid JSON, from character {error.pos + 1} on"
+    return "of the kind that this flag takes"
+
+
+def _without_values(complaint: str) -> str:
+    """argparse and vLLM quote what they reject, after a colon or in quotes. It may be a secret, or hold one."""
+    if ambiguous := re.fullmatch(r"ambiguous option: (--?[\w.-]*).* (could match [\w ,-]+)", complaint, re.DOTALL):
+        return f"ambiguous option: {ambiguous[1]} {ambiguous[2]}"
+    if choice := re.fullmatch(r"(argument \S+ invalid choice).*( \(choose from .*)", complaint, re.DOTALL):
+        return choice[1] + choice[2]
+    flag, rest = re.fullmatch(r"(argument \S+: )?(.*)", complaint, re.DOTALL).groups("")  # type: ignore[union-attr]
+    return flag + re.split(r""": | ['"{]|\n""", rest)[0]
 
 
 _parser = cache(_ServeParser)
@@ -99,14 +120,14 @@ def parse(question: Parse) -> Parsed:
         Path("config.yaml").write_text(question.config_text, encoding="utf-8")
     try:
         given = parser.given(arguments, question.is_module) if arguments else {}
-    except (ValueError, TypeError, AssertionError, IndexError, ArgumentError) as error:
-        parsed.refusal = str(error)
+    except (ValueError, TypeError, AssertionError, LookupError, AttributeError, ArgumentError, YAMLError) as error:
+        parsed.refusal = _without_values(str(error))
         return parsed
     left_over = parser.left_over if arguments else []
     parsed.stray += filter(UNSET.fullmatch, left_over)
     if unrecognized := [word for word in left_over if not UNSET.fullmatch(word)]:
         # A value might be a secret under a mistyped flag.
-        names = [word.partition("=")[0] for word in unrecognized if word.startswith("-")]
+        names = [flag[0] for word in unrecognized if (flag := re.match(r"--[a-z][a-z_.-]*|-[a-zA-Z]{1,4}$", word))]
         parsed.unrecognized = names or ["a word that follows no flag"]
     keywords = {name: value for name, value in question.keywords.items() if value is not None}
     if foreign := keywords.keys() - parser.defaults.keys() - _parameters(arg_utils.EngineArgs):

@@ -1,156 +1,232 @@
 """Tells what kind of text it is given, and reads the launches in it."""
 
 import ast
-import os
+import json
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
-
-from dotenv import dotenv_values
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
 
 from kvspec.files.validation import read_file
+from kvspec.lint.launches import pastes
 from kvspec.lint.launches.commands import command_launches, script_launches
+from kvspec.lint.launches.documents import documents_of, is_vllm_config
 from kvspec.lint.launches.launch import Launch
-from kvspec.lint.launches.logs import LOG_LINE, read_log
-from kvspec.lint.launches.manifests import documents_of, is_vllm_config, manifest_launches
-from kvspec.lint.launches.python import Evaluator
+from kvspec.lint.launches.limits import MAX_BYTES, MAX_DEPTH, MAX_LAUNCHES, MAX_SCRIPT, within_limits
+from kvspec.lint.launches.logs import read_log, without_log
+from kvspec.lint.launches.manifests import manifest_launches
+from kvspec.lint.launches.python import Program
 from kvspec.lint.launches.secrets import secrets_in, without
+from kvspec.lint.launches.source import SIGN_OF_A_LAUNCH, Source
+from kvspec.lint.launches.variables import Variables, from_outside
 from kvspec.spec.errors import KvspecError
 
-MAX_BYTES = 64 * 2**20
-MAX_SCRIPT = 2**20
-"""Characters that are no lines of a log."""
-MAX_LAUNCHES = 64
-
-_TRACEBACK = "Traceback (most recent call last)"
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
-_PYTHON = re.compile(r"^[^#\n]*\b(?:LLM|EngineArgs|AsyncEngineArgs)\(", re.MULTILINE)
-_MANIFEST = re.compile(r"""^[\s-]*['"]?(?:containers|services)['"]?\s*:|"containers":""", re.MULTILINE)
-_USER_AT_HOST = r"\[[^\]\n]*@[^\]\n]*\]|[\w.-]+@[\w.-]+[: ][^\n$#%]*"
-_PROMPT = re.compile(rf"^(?:\(\S+\) )?(?:(?:{_USER_AT_HOST})[$#%]|[$%>\u276f]) ", re.MULTILINE)
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u00a0", '\'\'""" ', "\u200b\ufeff")
-_DASH = re.compile(r"(?<![^\s'\"])-?[\u2013\u2014\u2212]+-?(?=([A-Za-z][\w-]*))")
+_PYTHON = re.compile(r"^[^#\n]*\b(?:LLM|EngineArgs|AsyncEngineArgs)\(|^from vllm import .* as ", re.MULTILINE)
+_SHELL = re.compile(r"\A\s*#!.*\b(?:ba|z|da)?sh\b|^python3? (?:- )?<<", re.MULTILINE)
+_MANIFEST = re.compile(r"""^[ \t-]*['"]?(?:containers|services)['"]?\s*:|"containers":""", re.MULTILINE)
+_BARE_CONFIG = "the-input.yaml"
+"""What `--config` names where the input is vLLM's config file itself."""
 
 
-def read_launches(file: Path | int, name: str) -> list[Launch]:
-    folder = file.parent if isinstance(file, Path) else Path()
-    launches = read_file(file, lambda content: _launches(content.decode("utf-8-sig"), folder), MAX_BYTES, name)
-    return _named(launches, name)
+def read_launches(file: Path | int, name: str, passed: Mapping[str, str] | None = None) -> list[Launch]:
+    """`passed` holds the variables that the input may use."""
+    source = Source(file.parent if isinstance(file, Path) else Path(), from_outside(passed or {}))
+
+    def parse(content: bytes) -> list[Launch]:
+        text = content.decode("utf-8-sig")
+        return _read(lambda: _in_text(text, source), source, name)
+
+    return read_file(file, parse, MAX_BYTES, name)
 
 
-def typed_launch(words: list[str]) -> list[Launch]:
+def typed_launch(words: list[str], passed: Mapping[str, str] | None = None) -> list[Launch]:
     """The shell has already made these words. A single one is a command in quotes."""
+    source = Source(Path(), from_outside(passed or {}))
+
+    def find() -> list[Launch]:
+        if len(words) == 1:
+            return _in_text(words[0], source)
+        if any(word != pastes.repaired(word) for word in words):
+            quoted = (word if pastes.has_typographic_quotes(word) else shlex.quote(word) for word in words)
+            return _in_text(" ".join(quoted), source)
+        source.secrets |= secrets_in(shlex.join(words))
+        return command_launches(words, Variables.of(source, source.environment), "the command")
+
     try:
-        if len(words) == 1 or any(word != _repaired(word) for word in words):
-            launches = _launches(" ".join(word if _needs_repair(word, words) else shlex.quote(word) for word in words))
-        else:
-            launches = _complete(list(command_launches(words, os.environ)), shlex.join(words), Path())
+        return _read(find, source, "command")
     except ValueError as error:
         raise KvspecError(f"the command after --: {error}") from None
-    return _named(launches, "command")
 
 
-def _needs_repair(word: str, words: list[str]) -> bool:
-    return len(words) == 1 or word != word.translate(_TYPOGRAPHY)
+def _read(find: Callable[[], list[Launch]], source: Source, name: str) -> list[Launch]:
+    def read() -> list[Launch]:
+        try:
+            return _completed(find(), source)
+        except ValueError as error:
+            raise ValueError(without(source.secrets, str(error))) from None
 
-
-def _named(launches: list[Launch], source: str) -> list[Launch]:
+    launches = within_limits(read)
     if len(launches) == 1:
-        return [replace(launches[0], name=source)]
-    return [replace(each, name=f"{source}#{number} {each.name}".strip()) for number, each in enumerate(launches, 1)]
+        return [replace(launches[0], name=name)]
+    return [replace(each, name=f"{name}#{number} {each.name}".strip()) for number, each in enumerate(launches, 1)]
 
 
-def _launches(text: str, folder: Path = Path()) -> list[Launch]:
-    text = "\n".join(_COLOUR.sub("", text).splitlines())
-    try:
-        log, script = read_log(text.replace("\u00a0", " ")), LOG_LINE.sub("", text).partition(_TRACEBACK)[0]
-        if log.keywords is not None:
-            launches = [Launch(keywords=log.keywords, is_server=log.is_server)]
-        elif len(script.strip()) > MAX_SCRIPT:
+def _in_text(text: str, source: Source) -> list[Launch]:
+    if "\0" in text:
+        raise ValueError("not UTF-8 text")
+    text = pastes.plain_lines(text)
+    log, rest = read_log(text.replace("\u00a0", " "), source), without_log(text)
+    is_log = bool(log.keywords is not None or log.stats or log.numbers or log.release)
+    launches = []
+    if not is_log:
+        # Only a log may have lines that are passed over.
+        for line in set(text.splitlines()) - set(rest.splitlines()):
+            source.skip("a line that looks like a log's", line)
+    if not is_log or SIGN_OF_A_LAUNCH.search(rest) or "vllm-openai" in rest or _is_config(rest):
+        if len(rest.strip()) > MAX_SCRIPT:
             raise ValueError(f"all but a server's log may have at most {MAX_SCRIPT:,} characters")
-        else:
-            launches = list(_in_any_kind(script, folder))
-        if not launches and (log.stats or log.numbers or log.release):
-            launches = [Launch()]
-        return [replace(launch, log=log) for launch in _complete(launches, text, folder)]
-    except ValueError as error:
-        raise ValueError(without(secrets_in(text), str(error))) from None
+        source.secrets |= secrets_in(rest)
+        launches = _in_markdown(rest, source)
+    if log.keywords is not None or (is_log and not launches):
+        launches.append(Launch(keywords=log.keywords or {}, is_server=log.is_server))
+    return [replace(launch, log=log) for launch in launches] if is_log or rest != text else launches
 
 
-def _complete(launches: list[Launch], text: str, folder: Path) -> list[Launch]:
-    if not launches:
-        raise ValueError(
-            "found no vLLM launch: no `vllm serve`, vLLM image, `LLM(...)`, vLLM config or line of a server's log"
-        )
-    if len(launches) > MAX_LAUNCHES:
-        raise ValueError(f"one input may hold at most {MAX_LAUNCHES} launches")
-    return [replace(launch, folder=folder, secrets=secrets_in(text)) for launch in launches]
-
-
-def _in_any_kind(text: str, folder: Path) -> Iterator[Launch]:
-    """Blocks in Markdown are read one by one. A config among them goes with the command that names one."""
-    blocks = _FENCE.split(text)
-    found = [each for block in blocks[1::2] or blocks for each in _in_block(textwrap.dedent(block), folder)]
-    configs = [each for each in found if each.is_bare_config]
-    commands = [each for each in found if not each.is_bare_config and each.config_path]
-    if len(configs) == 1 and commands:
-        found.remove(configs[0])
-        for command in commands:
-            command.files[Path(command.config_path).name] = next(iter(configs[0].files.values()))
-    yield from found
-
-
-def _in_block(text: str, folder: Path) -> list[Launch]:
-    repaired = _repaired(text)
-    if (
-        _PYTHON.search(repaired)
-        and not _MANIFEST.search(text)
-        and not text.startswith(("#!/bin/", "#!/usr/bin/env bash"))
-    ):
-        launches = _in_python(repaired)
-    elif _MANIFEST.search(text) or _is_config(text):
-        beside = {name: value or "" for name, value in dotenv_values(folder / ".env", encoding="utf-8-sig").items()}
-        launches = list(manifest_launches(repaired, beside | os.environ))
-    else:
-        launches = _in_shell(_PROMPT.sub("", repaired), os.environ)
-    note = "typographic quotes, dashes or spaces were read as plain ones; vLLM would not take them as they are"
-    for launch in launches if re.sub("(?m)#.*", "", repaired) != re.sub("(?m)#.*", "", text) else ():
-        launch.notes.append(note)
+def _in_markdown(text: str, source: Source) -> list[Launch]:
+    """Blocks of code are read one by one. A config among them goes with the commands that name one."""
+    parts = _FENCE.split(text)
+    blocks = parts[1::2] or parts
+    for prose in parts[::2] if len(parts) > 1 else ():
+        source.skip("the text round the blocks of code", prose)
+    launches = [each for block in blocks for each in _in_block(textwrap.dedent(block), source)]
+    configs = [each for each in launches if each.config_path == _BARE_CONFIG]
+    commands = [each for each in launches if each.config_path not in ("", _BARE_CONFIG)]
+    if len(configs) == 1 and len({each.config_path for each in commands}) == 1:
+        launches.remove(configs[0])
+        source.add_file(commands[0].config_path, configs[0].config_text or "")
     return launches
 
 
-def _repaired(text: str) -> str:
-    """An editor makes one long dash of two hyphens. Only a flag of a few letters had a single one."""
-    return _DASH.sub(lambda dash: "-" if len(dash[1]) < 4 else "--", text.translate(_TYPOGRAPHY))
+def _in_block(pasted: str, source: Source) -> list[Launch]:
+    text = pastes.repaired(pasted)
+    if _SHELL.search(text):
+        launches = _in_shell(text, source)
+    elif _MANIFEST.search(text) or _is_config(text):
+        launches = _in_yaml(text, source)
+    elif _PYTHON.search(text):
+        launches = _in_python(pastes.without_python_prompts(text), source)
+    else:
+        text = pastes.without_prompts(text)
+        launches = _in_shell(text, source) or _in_shell(pastes.without_root_prompt(text), source)
+    return [replace(each, notes=(pastes.NOTE,)) for each in launches] if pastes.needs_repair(pasted) else launches
 
 
 def _is_config(text: str) -> bool:
-    """It may be broken further down, which is then the error to give."""
-    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith(("#", "---"))]
-    if not lines or not re.match(r"""\{|['"]?[\w-]+['"]?:(\s|$)""", lines[0]) or "vllm serve" in "".join(lines):
-        return False
-    with suppress(ValueError):
-        return any(map(is_vllm_config, documents_of(text)))
-    return True
+    """By its first line, since it may be broken further down, which is then the error to give."""
+    first = re.search(r"^(?![ \t]*(?:#|---|$)).*", text, re.MULTILINE)
+    return bool(first and re.match(r"""\s*\{|['"]?[\w-]+['"]?:(\s|$)""", first[0]) and "vllm serve" not in text)
 
 
-def _in_shell(text: str, environment: Mapping[str, str]) -> list[Launch]:
-    # After root's prompt, a command looks like a comment.
-    as_root = re.sub(r"\A\s*# (?=(?:\w+=\S+ )*(?:vllm serve|docker run|python))", "", text)
-    return list(script_launches(text, environment)) or list(script_launches(as_root, environment))
+def _in_shell(text: str, source: Source) -> list[Launch]:
+    return script_launches(text, Variables.of(source, source.environment))
 
 
-def _in_python(text: str) -> list[Launch]:
-    if re.search(r"^>>> ", text, re.MULTILINE):
-        text = "\n".join(re.findall(r"^(?:>>>|\.\.\.) ?(.*)", text, re.MULTILINE))
+def _in_yaml(text: str, source: Source) -> list[Launch]:
+    documents = documents_of(text, source)
+    if len(documents) == 1 and is_vllm_config(documents[0]):
+        return [Launch(["--config", _BARE_CONFIG], config_text=text)]
+    return list(manifest_launches(documents, source))
+
+
+def _in_python(text: str, source: Source) -> list[Launch]:
+    notebook_line = re.compile(r"^[!%].*", re.MULTILINE)
+    source.skip("a notebook's shell command", "\n".join(notebook_line.findall(text)))
     try:
-        tree = ast.parse(re.sub(r"(?m)^[!%].*", "", text))
+        program = Program(ast.parse(notebook_line.sub("", text)), source)
     except SyntaxError as error:
         raise ValueError(f"line {error.lineno or 1}: not valid Python: {error.msg}") from None
-    program = Evaluator(os.environ)
-    return [Launch(keywords=each, is_server=False, environment=dict(program.assigned)) for each in program.calls(tree)]
+    environment = program.environment
+    return [
+        Launch(keywords=each, is_server=False, environment=environment.as_environment()) for each in program.engines()
+    ]
+
+
+def _completed(launches: list[Launch], source: Source) -> list[Launch]:
+    """Adds what holds for the whole input."""
+    if len(launches) > MAX_LAUNCHES:
+        raise ValueError(f"one input may hold at most {MAX_LAUNCHES} launches")
+    launches = [_with_config(replace(each, folder=source.folder), source) for each in launches]
+    for name in source.files.keys() - {PurePosixPath(each.config_path).name for each in launches}:
+        source.skip(name, "\n".join(source.files[name]))
+    unread = tuple(dict.fromkeys(source.unread))[:MAX_LAUNCHES]
+    if not launches:
+        expected = "no `vllm serve`, vLLM image, `LLM(...)`, vLLM config or line of a server's log"
+        raise ValueError(f"found no vLLM launch: {'; '.join(unread[:3]) or expected}")
+    for launch in launches:
+        _require_shallow([*launch.arguments, json.dumps(launch.keywords, default=str)])
+    return [
+        replace(
+            each,
+            environment=_own_variables(each),
+            inputs=frozenset(source.opened | _model_files(each)),
+            unread=unread,
+            secrets=frozenset(source.secrets),
+        )
+        for each in launches
+    ]
+
+
+def _with_config(launch: Launch, source: Source) -> Launch:
+    if not (path := launch.config_path):
+        return launch
+    name, text = PurePosixPath(path).name, launch.config_text
+    if text is None and name in source.files:
+        text, *others = sorted(source.files[name])
+        if others:
+            source.unread.append(f"the input has several files named {name}")
+    elif text is None:
+        # vLLM reads no other kind, and neither is an input to make kvspec read one.
+        if not name.endswith((".yaml", ".yml")) or not (file := launch.find(path) or launch.find(name)):
+            return launch
+        text = read_file(file, lambda content: content.decode("utf-8-sig"), MAX_SCRIPT)
+        source.opened.add(file)
+    source.secrets |= secrets_in(text)
+    try:
+        documents = documents_of(text, source)
+        if [type(document) for document in documents] != [dict]:
+            raise ValueError("vLLM's config file must be one mapping of flags to values")
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    _require_shallow([json.dumps(documents[0])])
+    turned_off = tuple(key for key, value in documents[0].items() if str(value).lower() == "false")
+    return replace(launch, config_text=text, turned_off=turned_off)
+
+
+def _require_shallow(texts: list[str]) -> None:
+    for text in texts:
+        depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", text))
+        keys = text.partition("=")[0].count(".") if text.startswith("-") else 0
+        if max(depths, default=0) + keys > MAX_DEPTH:
+            raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+
+
+def _own_variables(launch: Launch) -> dict[str, str]:
+    """vLLM's, without those that only this machine has."""
+    foreign = from_outside({})
+    return {
+        name: value
+        for name, value in launch.environment.items()
+        if name.startswith("VLLM_") and value != foreign.get(name)
+    }
+
+
+def _model_files(launch: Launch) -> set[Path]:
+    """Which word names a model is for the release's parser to say, so any word may."""
+    text = " ".join([*launch.arguments, json.dumps(launch.keywords, default=str), launch.config_text or ""])
+    places = filter(None, map(launch.find, {*launch.arguments, *re.findall(r"[\w./~+@-]+", text)}))
+    files = (place / "config.json" if place.is_dir() else place for place in places)
+    return {file for file in files if file.suffix == ".json" and file.is_file()}

@@ -1,134 +1,205 @@
-"""Cuts a shell script into commands, and fills in its variables. `shlex` then makes the words."""
+"""Follows a shell script as far as its text tells, and gives the words of each command. tree-sitter parses it."""
 
 import re
-import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-MAX_EXPANSION = 2**20
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
 
-_SINGLE, _DOUBLE = r"'[^']*'", r'"(?:[^"\\]|\\.)*"'
-_SUBSTITUTION = r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`"
-_WORD = rf"""(?:{_SINGLE}|{_DOUBLE}|{_SUBSTITUTION}|\$\{{[^}}]*\}}|\\[^\n]|[^\s'"\\;&|<>()])"""
-_PIECE = re.compile(
-    rf"""
-      (?P<comment>`\#[^`]*`|(?<![^\s;])\#[^\n]*)
-    | (?P<continuation>\\[ \t]*(?:\n|\Z))
-    | (?P<here_document><<-?\s*['"]?(?P<end>\w+)['"]?(?P<rest>[^\n]*)\n(?P<content>.*?)^\s*(?P=end)\s*$)
-    | (?P<placeholder><[A-Za-z][\w -]{{0,60}}>)
-    | (?P<redirection>(?:(?<!\S)\d|&)?(?:>>?|<)&?[ \t]*{_WORD}+)
-    | (?P<open>(?<==)\() | (?P<close>\)) | (?P<separator>[\n;&|(])
-    | (?P<text>{_SINGLE}|{_DOUBLE}|{_SUBSTITUTION}|\$\{{[^}}]*\}}|\\.|[^'"])
-    | (?P<unclosed>['"])
-    """,
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
-)
-_VARIABLE = r"\$(?P<bare>[A-Za-z_]\w*|[\d@*])|\$\{(?P<braced>(?:[^{}]|\$\{[^{}]*\})*)\}"
-_UNQUOTED = re.compile(rf"{_SINGLE}|(?P<quoted>{_DOUBLE})|\\.|(?P<run>{_SUBSTITUTION})|{_VARIABLE}", re.DOTALL)
-_QUOTED = re.compile(rf"\\.|(?P<run>{_SUBSTITUTION})|{_VARIABLE}", re.DOTALL)
-_ASSIGNMENT = re.compile(rf"\s*(?P<name>[A-Za-z_]\w*)(?P<adds>\+?)=(?:\((?P<items>.*)\)\s*$|(?P<value>{_WORD}*))", re.S)
-_KEYWORDS = re.compile(r"\s*(?:(?:then|else|do|export|local|readonly|declare(?: -\w+)?|\{)(?:\s+|$)|ExecStart=)*")
-_FLAG_AHEAD = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n){0,50}[ \t]*--?[A-Za-z]")
-_OPENERS, _CLOSERS = ("if", "case"), ("fi", "esac")
+from kvspec.lint.launches.variables import Variables, unset
+from kvspec.lint.launches.words import Words, text_of
+
+_PARSER = Parser(Language(tree_sitter_bash.language()))
+
+_REPAIRS = {
+    r"`#[^`\n]*`": "",  # A comment within a command
+    r"\\[ \t]+$": r"\\",  # A space after the backslash
+    r"\\\s*\Z": "",  # A backslash after the last line
+    r"(?<!<)<(?:[\w-]+ ){0,5}([A-Za-z][\w-]*)>": r"${\1}",  # A placeholder, as in <MODEL>
+    r"^ExecStart=[-@+!]*": "",  # systemd
+    r"""^Environment=(?:"(\w+=)([^"\n]*)"$)?""": r"export \1\2",
+}
+_BRANCHES = ("if_statement", "case_statement", "while_statement", "for_statement", "c_style_for_statement")
+_SETTERS = ("read", "readarray", "mapfile", "getopts", "let")
+_ACTIVATES_PYTHON = re.compile(r"/(activate|conda\.sh)$")
 
 
-def unset(name: str) -> str:
-    return "${" + re.sub(r"[^\w.@ -]", "", name) + "}"
+@dataclass(frozen=True)
+class Command:
+    words: list[str]
+    variables: Variables
+    line: int
 
 
-@dataclass
 class Shell:
-    inherited: Mapping[str, str]
-    variables: dict[str, list[str]] = field(default_factory=dict)
-    """A plain variable is an array of one."""
-    files: dict[str, str] = field(default_factory=dict)
-    """What the script writes with `cat > FILE <<END`."""
-    branches: int = 0
-    expanded: int = 0
+    def __init__(self, variables: Variables) -> None:
+        self.variables, self.source = variables, variables.source
+        self.functions: dict[str, Node] = {}
+        self.called: set[str] = set()
+        self.is_conditional = False
 
-    def commands(self, script: str) -> Iterator[list[str]]:
-        for command, is_conditional in self._cut(script):
-            command = command[len(_KEYWORDS.match(command)[0]) :]  # type: ignore[index]
-            while assignment := _ASSIGNMENT.match(command):
-                self._assign(assignment, is_conditional or self.branches > 0)
-                command = command[assignment.end() :]
-            if words := self.words(command):
-                self.branches += (words[0] in _OPENERS) - (words[0] in _CLOSERS)
-                if words[0] == "for" and words[1:]:
-                    self.variables[words[1]] = [unset(words[1])]
-                yield words
+    @property
+    def words(self) -> Words:
+        return Words(self.variables)
 
-    def words(self, text: str) -> list[str]:
-        return shlex.split(_UNQUOTED.sub(self._unquoted, text))
+    def commands(self, script: str) -> Iterator[Command]:
+        self.source.spend(len(script))
+        for pattern, repair in _REPAIRS.items():
+            script = re.sub(pattern, repair, script, flags=re.MULTILINE)
+        tree = _PARSER.parse(script.encode(errors="replace") + b"\n").root_node
+        self._check_syntax(tree, script)
+        commands = list(self._run(tree))
+        for name in [name for name in self.functions if name not in self.called]:
+            commands += self._call(name, None)
+        return self._with_stray_flags(commands, is_script=script.startswith("#!"))
 
-    def interpolate(self, text: str) -> str:
-        """As Compose does it, with no regard for quotes."""
-        return re.sub(rf"\$\$|{_VARIABLE}", lambda each: "$" if each[0] == "$$" else " ".join(self._value(each)), text)
+    def _check_syntax(self, node: Node, script: str) -> None:
+        """A paste may have prose or output round its command. Within the command, an error would change its flags."""
+        if not node.has_error:
+            return
+        while broken := [child for child in node.children if child.has_error]:
+            node = broken[0]
+        problem = "a quote is never closed" if re.match(r"""\s*['"]""", text_of(node)) else "not valid shell"
+        message = f"line {node.start_point.row + 1}: {problem}"
+        lines = script.split("\n")[: node.start_point.row + 1]
+        command = re.split(r"(?<!\\)\n(?!\s*-)", "\n".join(lines))[-1]
+        if "vllm" in command:
+            raise ValueError(message)
+        self.source.unread.append(message)
 
-    def _cut(self, script: str) -> Iterator[tuple[str, bool]]:
-        """Each command, and whether it depends on a test just before it."""
-        command, in_array, after_test, redirection = "", False, False, ""
-        for piece in _PIECE.finditer(script + "\n"):
-            kind, text = piece.lastgroup, piece[0]
-            if kind == "unclosed" and "vllm" in command:
-                raise ValueError(f"line {script.count(chr(10), 0, piece.start()) + 1}: a quote is never closed")
-            if kind == "here_document" and (target := re.search(r">\s*(\S+)", piece["rest"] + redirection)):
-                self.files[target[1].strip("'\"").rpartition("/")[2]] = self.interpolate(piece["content"])
-            redirection = text if kind == "redirection" else redirection
-            # People put comments and blank lines within a command, though a shell would end it there.
-            goes_on = text == "\n" and _FLAG_AHEAD.match(script, piece.end())
-            if kind in ("open", "close") and (in_array or kind == "open"):
-                command, in_array = command + text, kind == "open"
-            elif kind in ("separator", "close") and not in_array and not goes_on:
-                if command.strip():
-                    yield command, after_test
-                    after_test = text in "&|" and command.lstrip().startswith(("[", "test "))
-                command = ""
-            elif kind == "placeholder":
-                command += shlex.quote(unset(text))
+    def _with_stray_flags(self, commands: list[Command], is_script: bool) -> Iterator[Command]:
+        """People paste commands with comments and blank lines within them, though a shell would end them there."""
+        joined: list[Command] = []
+        for command in commands:
+            if joined and command.words[0].startswith("-"):
+                joined[-1].words.extend(command.words)
+                if is_script:
+                    self.source.unread.append(f"line {command.line} begins with a flag: a backslash is missing above")
             else:
-                command += text if kind == "text" else "" if text == "\\\n" else " "
+                joined.append(command)
+        return iter(joined)
 
-    def _assign(self, assignment: re.Match[str], is_conditional: bool) -> None:
-        name, items = assignment["name"], assignment["items"]
-        value = self.words(items) if items is not None else [" ".join(self.words(assignment["value"]))]
-        if is_conditional:
-            # Whether the branch is taken is not known.
-            value = [unset(name)]
-        before = self.variables.get(name, []) if assignment["adds"] else []
-        self.variables[name] = [*before, *value] if items is not None else ["".join([*before, *value])]
+    def _run(self, node: Node) -> Iterator[Command]:
+        match node.type:
+            case "command":
+                yield from self._command(node)
+            case "variable_assignment":
+                yield from self._substitutions(node)
+                self._assign(node)
+            case "unset_command":
+                self._forget(*map(text_of, node.named_children))
+            case "function_definition":
+                name, *_, body = node.named_children
+                self.functions[text_of(name)] = body
+            case "redirected_statement":
+                yield from self._redirected(node)
+            case "list":
+                first, *rest = node.named_children
+                yield from self._run(first)
+                yield from self._maybe(rest)
+            case "subshell" | "pipeline" | "command_substitution":
+                outer, self.variables = self.variables, self.variables.copy()
+                yield from self._run_all(node.named_children)
+                self.variables = outer
+            case kind if kind in _BRANCHES:
+                self._forget(*map(text_of, node.children_by_field_name("variable")))
+                yield from self._maybe(node.named_children)
+            case _:
+                yield from self._run_all(node.named_children)
 
-    def _unquoted(self, piece: re.Match[str]) -> str:
-        if piece["quoted"]:
-            return _QUOTED.sub(self._quoted, piece[0]) if piece[0] not in ('"$@"', '"${@}"') else ""
-        if piece[0][0] not in "$`":
-            return piece[0]
-        value = " ".join(self._value(piece))
-        return shlex.join(re.findall(r"(?:\$\{[^}]*\}|\S)+", value))
+    def _run_all(self, nodes: list[Node]) -> list[Command]:
+        return [command for node in nodes for command in self._run(node)]
 
-    def _quoted(self, piece: re.Match[str]) -> str:
-        if piece[0][0] == "\\":
-            return {"\\\n": "", "\\$": "$"}.get(piece[0], piece[0])
-        return '" "'.join(re.sub(r'["\\]', r"\\\g<0>", item) for item in self._value(piece))
+    def _maybe(self, nodes: list[Node]) -> list[Command]:
+        """Whether these run is not known, so neither is any variable that they set."""
+        before, self.is_conditional = self.is_conditional, True
+        commands = self._run_all(nodes)
+        self.is_conditional = before
+        return commands
 
-    def _value(self, piece: re.Match[str]) -> list[str]:
-        expression = piece["bare"] or piece["braced"]
-        if expression is None:
-            return [unset(f"the output of {(piece[0].strip('$(`)').split() or [''])[0]}")]
-        if expression in ("@", "*"):
-            return []
-        parts = re.fullmatch(r"(\w+)(?:\[[@*]\])?(?:(:?[-=+?])(.*))?", expression, re.DOTALL)
-        if not parts:
-            return [unset(expression)]
-        name, operator, other = parts[1], parts[2] or "", parts[3]
-        value = self.variables.get(name, [self.inherited[name]] if name in self.inherited else None)
-        is_set = value is not None and (any(value) or ":" not in operator)
-        if operator.endswith(("-", "=")) and not is_set:
-            value = [" ".join(self.words(other))]
-            self.variables |= {name: value} if operator.endswith("=") else {}
-        elif operator.endswith("+"):
-            return self.words(other) if is_set else []
-        self.expanded += sum(len(item) + 1 for item in value or ())
-        if self.expanded > MAX_EXPANSION:
-            raise ValueError(f"its variables expand to more than {MAX_EXPANSION:,} characters")
-        return [unset(name)] if value is None else value
+    def _substitutions(self, node: Node) -> list[Command]:
+        return self._run_all([each for each in node.named_children if each.type != "variable_assignment"])
+
+    def _command(self, node: Node) -> Iterator[Command]:
+        yield from self._substitutions(node)
+        parts = [each for field in ("name", "argument") for each in node.children_by_field_name(field)]
+        if not (words := self.words.of_all([*parts, *_after_redirections(node)])):
+            return
+        program, *arguments = words
+        if program == "eval":
+            with self.source.nested():
+                yield from self.commands(" ".join(arguments))
+        elif program in self.functions:
+            yield from self._call(program, arguments)
+        elif program in ("source", ".") and not _ACTIVATES_PYTHON.search("".join(arguments[:1])):
+            self.variables.values, self.variables.is_complete = {}, False
+        elif program in _SETTERS or (program == "printf" and "-v" in arguments):
+            self._forget(*(word.partition("=")[0] for word in arguments))
+        elif program == "shift" or (program == "set" and "--" in arguments):
+            self._set_arguments(None)
+        else:
+            variables = self.variables.copy()
+            for name, _, value in (each.children for each in node.children if _is_plain_assignment(each)):
+                variables.values[text_of(name)] = [self.words.joined(value)]
+            yield Command(words, variables, node.start_point.row + 1)
+
+    def _call(self, function: str, arguments: list[str] | None) -> list[Command]:
+        self.called.add(function)
+        body, outer = self.functions[function], self.variables.copy()
+        self.source.spend(body.end_byte - body.start_byte)
+        self._set_arguments(arguments)
+        with self.source.nested():
+            commands = list(self._run(body))
+        self._set_arguments(outer.values.get("@"))
+        # Whether a variable outlives the call depends on `local`, and on how far the function ran.
+        self._forget(*(name for name, value in self.variables.values.items() if outer.values.get(name, value) != value))
+        return commands
+
+    def _set_arguments(self, arguments: list[str] | None) -> None:
+        self.variables.values.pop("@", None)
+        if arguments is not None:
+            self.variables.values["@"] = arguments
+
+    def _forget(self, *names: str) -> None:
+        self.variables.values |= {name: [unset(name)] for name in names}
+
+    def _assign(self, node: Node) -> None:
+        target, operator, *given = node.children
+        name = text_of(target).partition("[")[0]
+        if self.is_conditional or target.type == "subscript":
+            self._forget(name)
+            return
+        before = self.variables.values.get(name, []) if operator.type == "+=" else []
+        self.source.spend(len(before))
+        if given and given[0].type == "array":
+            self.variables.values[name] = before + self.words.of_all(given[0].named_children)
+        else:
+            self.variables.values[name] = ["".join([*before, *map(self.words.joined, given)])]
+
+    def _redirected(self, node: Node) -> Iterator[Command]:
+        redirections = node.children_by_field_name("redirect")
+        commands = self._run_all(node.children_by_field_name("body"))
+        for document in (each for each in redirections if each.type == "heredoc_redirect"):
+            commands += self._run_all([each for each in document.named_children if each.type != "heredoc_body"])
+            written = [each for each in (*redirections, *document.children) if each.type == "file_redirect"]
+            paths = [self.words.joined(each.children_by_field_name("destination")[0]) for each in written]
+            paths = [command.words[-1] for command in commands if command.words[0] == "tee"] or paths
+            name = paths[0] if paths else f"the here-document of line {node.start_point.row + 1}"
+            self.source.add_file(name, self.words.here_document(document))
+        yield from commands
+
+
+def _is_plain_assignment(node: Node) -> bool:
+    return node.type == "variable_assignment" and len(node.children) == 3
+
+
+def _after_redirections(command: Node) -> Iterator[Node]:
+    """In `a >log --b`, the grammar takes `--b` for a second file, and hangs both on the whole list or pipeline."""
+    node = command
+    while node.parent and node.parent.type in ("list", "pipeline") and node.parent.end_byte == node.end_byte:
+        node = node.parent
+    if node.parent and node.parent.type == "redirected_statement":
+        for redirection in node.parent.children_by_field_name("redirect"):
+            yield from redirection.children_by_field_name("destination")[1:]
+            yield from redirection.children_by_field_name("argument")

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from kvspec.lint.launches.reading import read_launches, typed_launch
+from kvspec.lint.launches.reading import typed_launch
 from kvspec.spec.errors import KvspecError
 
 FLAGS = ["org/model", "--max-num-seqs", "8", "--speculative-config", '{"method": "ngram"}']
@@ -15,7 +15,7 @@ SAME_LAUNCH = {
     "backslash forgotten": f"vllm serve org/model  # it's small\n  --max-num-seqs 8\n  {DRAFTS} \\\n  # not --async",
     "module": f"python3 -m vllm.entrypoints.openai.api_server --max-num-seqs 8 --model=org/model {DRAFTS}",
     "variables": 'ORG=org; export M="$ORG/model"\nN=${SEQS:-8}\n'
-    f'MORE="--max-num-seqs $N"\nvllm serve "${{M}}" $MORE {DRAFTS} "$@"',
+    f'MORE="--max-num-seqs $N"\nvllm serve "${{M}}" $MORE {DRAFTS}',
     "array": f'A=(\n  --max-num-seqs 8  # few\n)\nA+=({DRAFTS})\nexec vllm serve org/model "${{A[@]}}"',
     "escaped": 'W=ngram\nvllm serve org/model --max-num-seqs 8 --speculative-config "{\\"method\\": \\"$W\\"}"',
     "echoed first": f"echo vllm serve other\nif true; then\n  vllm serve {shlex.join(FLAGS)}\nfi",
@@ -63,20 +63,12 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text):
-        (tmp_path / "input").write_bytes(text.encode())
-        return read_launches(tmp_path / "input", "input")
-
-    return read
-
-
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("shape", SAME_LAUNCH)
 def test_every_shape_gives_the_same_arguments(read, shape, saved):
     [launch] = read(SAVED[saved](SAME_LAUNCH[shape]))
     assert launch.arguments == FLAGS
+    assert not launch.unread
     assert bool(launch.notes) == (shape == "typographic")
 
 
@@ -99,9 +91,18 @@ def test_a_typed_command_is_not_expanded_again():
         ("N=1\nif [ -f a ]; then N=2; fi\nvllm serve m --x $N", "${N}"),
         ("N=1\n[ -f a ] && N=2\nvllm serve m --x $N", "${N}"),
         ("for N in 1 2; do vllm serve m --x $N; done", "${N}"),
-        ("vllm serve m --x <your length>", "${your length}"),
+        ("vllm serve m --x <your length>", "${length}"),
         ("vllm serve m --x '$HOME'", "$HOME"),
-        ("vllm serve m --x $SET_OUTSIDE", "7"),
+        ("vllm serve m --x $SET_OUTSIDE", "${SET_OUTSIDE}"),
+        ("vllm serve m --x ${SET_OUTSIDE:-8}", "${SET_OUTSIDE}"),
+        ('vllm serve m --x "$@"', "${@}"),
+        ("vllm serve m --x ${1:-8}", "${1}"),
+        ("N=1\nread N\nvllm serve m --x $N", "${N}"),
+        ("N=1\nwhile more; do N=2; done\nvllm serve m --x $N", "${N}"),
+        ("N=1\nsource site.env\nvllm serve m --x ${N:-8}", "${N}"),
+        ("N=a.b\nvllm serve m --x ${N%.b}", "${N}"),
+        ("DB_PASSWORD=12\nvllm serve m --x $DB_PASSWORD", "${DB_PASSWORD}"),
+        ("docker run --env-file a mine sh -c 'vllm serve m --x ${N:-8}'", "${N}"),
     ],
 )
 def test_what_is_not_known_is_named_and_nothing_is_run(read, tmp_path, monkeypatch, script, value):
@@ -134,15 +135,64 @@ def main(args):
     }
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "n, m = pair()",
+        "for n in sizes: pass",
+        "try: n = fetch()\nexcept OSError: pass",
+        "with sizes() as n: pass",
+        "n += 1",
+        "def grow():\n    global n\n    n = 9\ngrow()",
+    ],
+)
+def test_a_name_that_python_may_have_changed_is_not_known(read, change):
+    assert read(f"n = 1\n{change}\nLLM('m', max_num_seqs=n)")[0].keywords["max_num_seqs"] == "${n}"
+
+
+def test_a_function_does_not_see_the_value_from_before_its_call(read):
+    [launch] = read("from vllm import LLM as Engine\nn = 1\ndef main(): Engine('m', max_num_seqs=n)\nn = 2\nmain()")
+    assert launch.keywords == {"model": "m", "max_num_seqs": "${n}"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "vllm serve m --x $MINE",
+        "services: {a: {image: vllm/vllm-openai, command: [m, --x, '${MINE}']}}",
+        "services: {a: {image: vllm/vllm-openai, command: [m, --x, '${FROM_FILE}']}}",
+        "docker run -e MINE mine sh -c 'vllm serve m --x $MINE'",
+        "LLM('m', x=os.environ['MINE'])",
+    ],
+)
+def test_a_variable_of_whoever_runs_kvspec_is_read_only_if_it_is_passed(read, tmp_path, monkeypatch, text):
+    monkeypatch.setenv("MINE", "4711")
+    (tmp_path / ".env").write_text("FROM_FILE=${MINE}")
+    [kept_out], [passed] = read(text), read(text, MINE="4711")
+    assert [*kept_out.arguments, *kept_out.keywords.values()][-1] == "${MINE}"
+    assert [*passed.arguments, *passed.keywords.values()][-1] == "4711"
+
+
+def test_a_container_takes_a_variable_from_the_config_map_that_it_names(read):
+    [launch] = read("""
+{kind: ConfigMap, metadata: {name: small}, data: {SEQS: 8}}
+---
+{kind: ConfigMap, metadata: {name: large}, data: {SEQS: 512}}
+---
+containers: [{image: vllm/vllm-openai, args: [m, $(SEQS)], envFrom: [configMapRef: {name: small}]}]
+""")
+    assert launch.arguments == ["m", "8"]
+
+
 def test_a_config_is_read_alone_or_goes_with_its_command(read):
     config = "model: org/model\nmax-num-seqs: 8\n"
     [alone] = read(config)
-    assert alone.files[alone.config_path].strip() == config.strip()
+    assert alone.config_text.strip() == config.strip()
     pasted = f"```\nvllm serve --config a.yaml\n```\n```yaml\n{config}```"
     written = f"cat > /etc/a.yaml <<END\n{config}END\nvllm serve --config /etc/a.yaml"
     for text in (pasted, written):
         [launch] = read(text)
-        assert launch.files["a.yaml"].strip() == config.strip()
+        assert launch.config_text.strip() == config.strip()
 
 
 def test_a_path_in_a_container_is_found_through_its_mount(read, tmp_path):
@@ -178,9 +228,9 @@ def test_each_of_several_launches_has_a_name(read):
         ("LLM(model=", "not valid Python"),
         ("INFO 01-02 03:04:05 non-default args: {'model': 'm", "cut off"),
         ("containers:\n- image: vllm\n  args: [--x, {a: 1}]", "JSON needs quotes"),
-        ("A=a\n" + "A=$A$A\n" * 40 + "vllm serve $A", "expand to more than"),
-        ("vllm serve m\n" * 65, "at most 64 launches"),
-        ("x " * 2**20, "at most 1,048,576 characters"),
+        ("vllm serve m --x a(b --y", "line 1: not valid shell"),
+        ("v\0l\0l\0m\0", "not UTF-8"),
+        ("python -m sglang.launch_server --model-path m", "sglang.launch_server"),
     ],
     ids=lambda value: value[:20],
 )

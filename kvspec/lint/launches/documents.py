@@ -1,0 +1,51 @@
+"""YAML as plain data. Every value stays text, which is what a command line takes."""
+
+import re
+from typing import Any
+
+import yaml
+
+from kvspec.lint.launches.source import Source
+
+_CONFIG_KEY = re.compile(r"model|max[-_](model|num)[-_].*|enable[-_].*|tensor[-_]parallel[-_]size|block[-_]size")
+
+
+def documents_of(text: str, source: Source) -> list[Any]:
+    try:
+        documents = [_plain(node, source) for node in yaml.compose_all(text, yaml.BaseLoader)]
+    except yaml.MarkedYAMLError as error:
+        # Its own message quotes the line, which may hold a secret.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = re.sub(r" '[^']{4,}'", "", error.problem or "")
+        raise ValueError(f"line {line}: not valid YAML: {problem}") from None
+    except yaml.YAMLError:
+        raise ValueError("not valid YAML: it holds a control character") from None
+    return list(filter(None, documents))
+
+
+def is_vllm_config(document: Any) -> bool:
+    is_manifest = isinstance(document, dict) and document.keys() & {"kind", "services", "containers"}
+    return isinstance(document, dict) and not is_manifest and any(map(_CONFIG_KEY.fullmatch, document))
+
+
+def _plain(node: yaml.Node, source: Source) -> Any:
+    """An alias is written out, so that its cost counts each time that it is used."""
+    if isinstance(node, yaml.ScalarNode):
+        source.spend(len(node.value) + 1)
+        return "" if node.value in ("null", "~") and not node.style else node.value
+    source.spend(2)
+    with source.nested():
+        if isinstance(node, yaml.SequenceNode):
+            return [_plain(each, source) for each in node.value]
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key, value = str(_plain(key_node, source)), _plain(value_node, source)
+            if key == "<<":
+                for base in value if isinstance(value, list) else [value]:
+                    merged = (base if isinstance(base, dict) else {}) | merged
+                continue
+            if own.get(key, value) != value:
+                source.unread.append(f"line {key_node.start_mark.line + 1} repeats a key, and hides its first value")
+            own[key] = value
+        return merged | own

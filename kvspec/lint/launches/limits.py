@@ -1,0 +1,66 @@
+"""How much work one input may cause. It may come from a stranger's pull request."""
+
+import faulthandler
+import multiprocessing
+import resource
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeVar
+
+MAX_BYTES = 64 * 2**20
+MAX_SCRIPT = 2**20
+"""Characters that are no lines of a log."""
+MAX_EXPANSION = 2**21
+"""Characters that variables, aliases and calls may add up to."""
+MAX_DEPTH = 32
+"""Of shells within shells, of calls, and of a value's brackets."""
+MAX_LAUNCHES = 64
+CPU_SECONDS = 10
+MEMORY_BYTES = 2**30
+
+T = TypeVar("T")
+
+
+def within_limits(read: Callable[[], T]) -> T:
+    """Reads in a process of its own, as each parser has inputs on which it takes all memory, or hours, or crashes."""
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=_answer, args=(read, theirs), daemon=True)
+    with ours:
+        with theirs:
+            child.start()
+        try:
+            answer: T | Exception = ours.recv()
+        except EOFError:
+            answer = MemoryError()
+        finally:
+            child.kill()
+            child.join()
+    if isinstance(answer, MemoryError):
+        raise ValueError(f"reading it takes more than {CPU_SECONDS} seconds or {MEMORY_BYTES // 2**30} GiB of memory")
+    if isinstance(answer, RecursionError):
+        raise ValueError("nested too deeply")
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _answer(read: Callable[[], object], parent: Connection) -> None:
+    faulthandler.disable()
+    _lower(resource.RLIMIT_CORE, 0)
+    _lower(resource.RLIMIT_CPU, CPU_SECONDS)
+    _lower(resource.RLIMIT_AS, _mapped_bytes() + MEMORY_BYTES)
+    try:
+        parent.send(read())
+    except Exception as error:
+        parent.send(error.with_traceback(None))
+
+
+def _mapped_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+
+
+def _lower(kind: int, limit: int) -> None:
+    before, _ = resource.getrlimit(kind)
+    if before == resource.RLIM_INFINITY or limit < before:
+        resource.setrlimit(kind, (limit, limit))

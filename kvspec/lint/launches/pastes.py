@@ -1,0 +1,45 @@
+"""Undoes what terminals, editors and web pages do to a command."""
+
+import re
+
+NOTE = "typographic quotes, dashes or spaces were read as plain ones; vLLM would not take them as they are"
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_USER_AT_HOST = r"\[[^\]\n]*@[^\]\n]*\]|[\w.-]+@[\w.-]+[: ][^\n$#%]*"
+_PROMPT = re.compile(rf"^(?:\(\S+\) )?(?:(?:{_USER_AT_HOST})[$#%]|[$%>\u276f]) ", re.MULTILINE)
+_ROOT_PROMPT = re.compile(r"\A\s*# (?=(?:\w+=\S+ )*(?:vllm serve|docker run|python))")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u00a0", '\'\'""" ', "\u200b\ufeff")
+_DASH = re.compile(r"(?<![^\s'\"])-?[\u2013\u2014\u2212]+-?(?=([A-Za-z][\w-]*))")
+
+
+def plain_lines(text: str) -> str:
+    return "\n".join(_COLOUR.sub("", text).splitlines())
+
+
+def repaired(text: str) -> str:
+    """An editor makes one long dash of two hyphens. Only a flag of a few letters had a single one."""
+    return _DASH.sub(lambda dash: "-" if len(dash[1]) < 4 else "--", text.translate(_TYPOGRAPHY))
+
+
+def needs_repair(text: str) -> bool:
+    code = re.sub("#.*", "", text)
+    return repaired(code) != code
+
+
+def has_typographic_quotes(word: str) -> bool:
+    return word != word.translate(_TYPOGRAPHY)
+
+
+def without_prompts(text: str) -> str:
+    return _PROMPT.sub("", text)
+
+
+def without_root_prompt(text: str) -> str:
+    """After root's prompt, a command looks like a comment."""
+    return _ROOT_PROMPT.sub("", text)
+
+
+def without_python_prompts(text: str) -> str:
+    if re.search(r"^>>> ", text, re.MULTILINE):
+        return "\n".join(re.findall(r"^(?:>>>|\.\.\.) ?(.*)", text, re.MULTILINE))
+    return text

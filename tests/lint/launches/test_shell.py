@@ -1,0 +1,49 @@
+import subprocess
+
+import pytest
+
+PRINTS_ITS_ARGUMENTS = """#!/bin/sh
+shift
+printf '%s\\0' "$@"
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        r"""vllm serve a\ b "c \"d\" \$e \x" 'f\g' $'h\ni' "" j"k"'l' m#n {"o":1} [1,2]""",
+        "vllm serve m --a=1\\\n2 \\\n--b \\\n  --c 'x\n y' \"z\n\n  w\\\nv\"",
+        """A='x  y'; B=; vllm serve $A "$A" a$A"b" $B "$B" "$A $A" " $A" "$A-$B/" ${A}z""",
+        """A=1; vllm serve ${A:+--b "c d"} ${B:+no} ${B:-e f} "${B:-g h}" ${B:-${C:-3}} ${B:-'{"a": 1}'} ${B:--1}""",
+        """B=; vllm serve ${B-x} ${B:-y} ${C:=z} $C ${C:?}""",
+        """A=(a "b c"\nd\n  # no\n ""); A+=(e); E=(); vllm serve "${A[@]}" ${A[@]} "${A[*]}" $A "${E[@]}" end""",
+        """A="--x 1"; A+=" --y 2"; A="$A --z"; export B=$A C=3; vllm serve $B $C""",
+        """N=1; (N=2); N=3 true; echo | N=4; vllm serve $N""",
+        """N=1; N=2 vllm serve $N""",
+        """N=1; start() { vllm serve "$1" $N "$@" ${3:-none}; }; N=2; start m "a b" """,
+        """C="vllm serve m --x '{\\"a\\": 1}'"; eval "$C" """,
+        """export N=1; M=2 sh -c 'vllm serve $N $M "$@"' name a "b c" """,
+        """true && vllm serve m 2>/dev/null --x 1 </dev/null --y | cat""",
+        """V=vllm; $V serve é "ü $V" """,
+        'N=1\nvllm serve m --x "{\n  \\"a\\": $N,\n  \\"b\\":\n$N\n}"',
+    ],
+)
+def test_the_arguments_are_those_that_bash_gives(read, tmp_path, script):
+    (tmp_path / "vllm").write_text(PRINTS_ITS_ARGUMENTS)
+    (tmp_path / "vllm").chmod(0o755)
+    printed = subprocess.check_output(["bash", "-c", script], env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, text=True)
+    [launch] = read(script)
+    assert launch.arguments == printed.split("\0")[:-1]
+    assert not launch.unread
+
+
+@pytest.mark.parametrize(
+    ("written", "content"),
+    [
+        ("cat > a.yaml <<END\nmodel: $M\nx:\n  y: ${N:-2}\n  z: \\$M\nEND", "model: m\nx:\n  y: 2\n  z: $M\n"),
+        ("cat <<'END' >a.yaml\n  model: $M\n  x: 1\nEND", "  model: $M\n  x: 1\n"),
+        ("cat <<-END | tee a.yaml >/dev/null\n\tmodel: $M\n\tx:\n\t  y: 1\n\tEND", "model: m\nx:\n  y: 1\n"),
+    ],
+)
+def test_a_here_document_is_the_file_that_it_writes(read, written, content):
+    assert read(f"M=m\n{written}\nvllm serve --config a.yaml")[0].config_text == content
