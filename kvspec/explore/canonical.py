@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from kvspec.contract.columns import blocks_in
 from kvspec.contract.judge import Judge
+from kvspec.profiles.blocks import ResumeStateOutlivesItsTurn
 from kvspec.profiles.bookkeeping import VllmPool, VllmScheduler
 from kvspec.profiles.caching import EvictsStateOfTwoTurnsBack
 from kvspec.profiles.outputs import RestsInAPipeline
@@ -65,6 +66,8 @@ class Canonical:
             state += [name in scheduler.unannounced for name in names]
         if isinstance(kv, EvictsStateOfTwoTurnsBack):
             state.append(kv.chats)
+        if isinstance(kv, ResumeStateOutlivesItsTurn):
+            state += map(kv.pinned.get, names)
         if isinstance(kv.pool, VllmPool):
             state.append(len(kv.pool.spare))
         return state

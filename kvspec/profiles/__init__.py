@@ -112,19 +112,23 @@ _SINCE_0_35 = (
     media.AsASetOfThoseInUse,
     transfer.WhatPrefillsStillNeed,
     gaps.SmallPipelinesOnly,
-    gaps.NoSynchronousState,
     gaps.NoTurnEndAtAnEdge,
 )
+_ONLY_0_35 = (gaps.NoSynchronousState,)
 _SINCE_0_36 = (
     transfer.NoLoadAfterAFailure,
     transfer.PreemptsAfterAFailedLoad,
+    blocks.ReservesTheLoadedState,
+    blocks.ResumeStateOutlivesItsTurn,
+    caching.AnOlderCopyOfAState,
     media.EvictsOnlyForAScheduledChunk,
+    gaps.NoSecondLoadIntoACachedBlock,
 )
 
 PROFILES: dict[str, Reference] = {
     "vllm-0.16.0": variant(*_ONLY_0_16, *_UNTIL_0_18, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
     "vllm-0.18.0": variant(*_ONLY_0_18, *_UNTIL_0_18, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
-    "vllm-0.35.0": variant(*_SINCE_0_35, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
+    "vllm-0.35.0": variant(*_ONLY_0_35, *_SINCE_0_35, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
     "vllm-0.36.0": variant(*_SINCE_0_36, *_SINCE_0_35, *_ALL_RELEASES, *BOOKKEEPING),
 }
 RULE_SETS = {"reference": SOUND, **PROFILES}

@@ -9,8 +9,9 @@ from kvspec.profiles.startup import reserved_blocks
 from kvspec.reference.kv_cache import KVCache
 from kvspec.reference.limits import Limits, state_columns
 from kvspec.reference.pool import NULL_BLOCK
+from kvspec.reference.prefix_cache import PrefixCache
 from kvspec.reference.request import Chunk, Request, Tables
-from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, blocks_for, state_column
+from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, blocks_for, round_up, state_column
 from kvspec.spec.layout import GroupLayout, Layout
 
 
@@ -76,8 +77,19 @@ class StateTableNeverShrinks(KVCache):
 class CappedPrompt(KVCache):
     """To reserve a whole prompt is to ask for the columns that it lacks, up to what start-up set aside for one."""
 
-    def prompt_fits(self, request: Request, tables: Tables, reserve: Blocks, is_alone: bool) -> bool:
-        return self.has_room_for(blocks_to_go(self.layout, request, tables, ahead=0), request, tables, reserve)
+    def prompt_fits(self, chunk: Chunk, tables: Tables, reserve: Blocks, is_alone: bool) -> bool:
+        lacking = blocks_to_go(self.layout, chunk.request, tables, ahead=0)
+        return self.has_room_for(lacking, chunk.request, tables, reserve)
+
+
+class ReservesTheLoadedState(KVCache):
+    """To reserve a whole prompt is to ask for the Mamba state that is loaded, besides those that its steps write."""
+
+    def prompt_fits(self, chunk: Chunk, tables: Tables, reserve: Blocks, is_alone: bool) -> bool:
+        block = self.layout.block_size
+        if chunk.loaded and self.layout.prefix_cache and chunk.request.known > round_up(chunk.start, block):
+            reserve += len([group for group in self.layout.groups if group.kind == "mamba"])
+        return super().prompt_fits(chunk, tables, reserve, is_alone)
 
 
 def blocks_to_go(layout: Layout, request: Request, tables: Tables, ahead: Tokens) -> Blocks:
@@ -109,6 +121,34 @@ class SettledWithAStateToResume(KVCache):
         if (column := decoded_state(self.layout, group, request)) is not None:
             return (column + 1) * group.block_size
         return max(0, request.settled - sum(chunk.count for chunk in request.discarded))
+
+
+class ResumeStateOutlivesItsTurn(KVCache):
+    """The Mamba state at the output's last block edge is kept until there is a later one, even in the next turn."""
+
+    def __init__(self, limits: Limits, cache: PrefixCache) -> None:
+        super().__init__(limits, cache)
+        self.pinned: dict[str, dict[int, Column]] = {}
+        """By request and group."""
+
+    def release_behind(self, request: Request) -> None:
+        if not (request.asked.streaming and request.tables):
+            return super().release_behind(request)
+        pinned, tables = self.pinned.setdefault(request.name, {}), request.tables
+        for index, group in enumerate(self.layout.groups):
+            column = decoded_state(self.layout, group, request)
+            if column is not None and tables[index][column] != NULL_BLOCK:
+                pinned[index] = column
+        hidden = {index: tables[index][column] for index, column in pinned.items()}
+        for index, column in pinned.items():
+            tables[index][column] = NULL_BLOCK
+        super().release_behind(request)
+        for index, column in pinned.items():
+            tables[index][column] = hidden[index]
+
+    def detach(self, request: Request) -> list[tuple[BlockId, ...]]:
+        self.pinned.pop(request.name, None)
+        return super().detach(request)
 
 
 class UncachedBlocksFirst(VllmPool):

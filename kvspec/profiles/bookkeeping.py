@@ -11,7 +11,7 @@ from kvspec.harness.fake_model import PLACEHOLDER
 from kvspec.reference.limits import Ask, undrafted
 from kvspec.reference.pool import BlockPool
 from kvspec.reference.prefix_cache import PrefixCache
-from kvspec.reference.request import Batch, Request, Tables
+from kvspec.reference.request import Batch, Chunk, Request, Tables
 from kvspec.reference.scheduler import Admission, Scheduler
 from kvspec.reference.startup import Startup
 from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, Tokens, round_down
@@ -93,7 +93,7 @@ class VllmCache(PrefixCache):
     def __init__(self, layout: Layout, pool: BlockPool) -> None:
         super().__init__(layout, pool)
         self.reuse: dict[str, Reuse] = {}
-        self.planned_states: set[Hashable] = set()
+        self.planned_states: dict[BlockId, Hashable] = {}
         """The Mamba states that were entered while the current step was being planned."""
 
     def reuse_of(self, request: Request) -> Reuse:
@@ -112,7 +112,7 @@ class VllmCache(PrefixCache):
         was_cached = block in self.pool.keys
         super().enter(request, index, column)
         if self.layout.groups[index].kind == "mamba" and not was_cached and block in self.pool.keys:
-            self.planned_states.add(self.pool.keys[block])
+            self.planned_states[block] = self.pool.keys[block]
             reuse = self.reuse[request.name]
             reuse.last_state = max(reuse.last_state, (column + 1) * self.layout.block_size)
 
@@ -158,14 +158,17 @@ class VllmScheduler(Scheduler):
 class WaitsForPlannedStates(VllmScheduler):
     """A request waits a step for a Mamba state that the same step computes."""
 
-    def may_allocate(self, request: Request, tables: Tables, reserve: Blocks) -> bool:
-        return super().may_allocate(request, tables, reserve) and not self.hits_planned_state(request)
-
-    def hits_planned_state(self, request: Request) -> bool:
-        cache, hit = self.cache, self.cache.reuse_of(request).hit
-        if request.tables or not hit:
+    def may_allocate(self, chunk: Chunk, tables: Tables, reserve: Blocks) -> bool:
+        if not super().may_allocate(chunk, tables, reserve):
             return False
-        return any((index, cache.key(request, hit)) in cache.planned_states for index in range(len(self.layout.groups)))
+        cache, request = self.cache, chunk.request
+        if request.tables or not cache.planned_states or not (hit := cache.reuse_of(request).hit):
+            return True
+        mamba = (index for index, group in enumerate(self.layout.groups) if group.kind == "mamba")
+        return not any(self.is_yet_to_compute(cache.table(request, index, hit)[-1]) for index in mamba)
+
+    def is_yet_to_compute(self, block: BlockId) -> bool:
+        return self.kv.pool.keys[block] in self.cache.planned_states.values()
 
 
 BOOKKEEPING = (VllmStartup, VllmPool, VllmCache, WaitsForPlannedStates)

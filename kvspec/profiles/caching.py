@@ -60,8 +60,15 @@ class KnownTokensAtOnce(KVCache):
 class AnyCachedState(WaitsForPlannedStates):
     """A request may start from a Mamba state that the same step has yet to compute."""
 
-    def hits_planned_state(self, request: Request) -> bool:
+    def is_yet_to_compute(self, block: BlockId) -> bool:
         return False
+
+
+class AnOlderCopyOfAState(WaitsForPlannedStates):
+    """A request does not wait for a Mamba state that the same step computes, if it hits an older copy."""
+
+    def is_yet_to_compute(self, block: BlockId) -> bool:
+        return block in self.cache.planned_states
 
 
 class SettledTokensOnlyWithOverlap(PrefixCache):

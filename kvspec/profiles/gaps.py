@@ -95,6 +95,17 @@ class NoSynchronousState(Scheduler):
         return offer
 
 
+class NoSecondLoadIntoACachedBlock(Scheduler):
+    """Every load is taken. It is not followed if a prompt of one token is loaded again, into a block that is cached."""
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        offer = self.outside.offer(request.name, hit, request.known)
+        if offer and offer.end > hit:
+            is_cached = any(block in self.kv.pool.keys for table in request.tables for block in table)
+            _gap(is_cached, "a second load into a cached block")
+        return offer
+
+
 class NoCachedState(Scheduler):
     """Every load is taken. It is not followed if it is of a cached Mamba state, or follows a hit in several groups."""
 

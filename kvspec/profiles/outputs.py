@@ -88,11 +88,11 @@ class FirstBadDraftToo(EngineCore):
 
 
 class ProducerDropsVictimsTokens(Scheduler):
-    """What a victim's steps in flight sample is sent to its client, unless the engine has KV to deliver."""
+    """What a victim's steps in flight sample is dropped if the engine has KV to deliver, or earlier ones are."""
 
     def preempt(self, request: Request) -> None:
         super().preempt(request)
-        if self.layout.connector in SENDERS:
+        if self.layout.connector in SENDERS or request.discarded:
             request.discard_steps()
 
 

@@ -7,7 +7,7 @@ from kvspec.reference.kv_cache import KVCache
 from kvspec.reference.request import Batch, Chunk, Request, Tables
 from kvspec.reference.scheduler import Scheduler
 from kvspec.spec.arithmetic import Blocks, Position, blocks_for
-from kvspec.spec.trace import Loading
+from kvspec.spec.trace import Loading, WasReset
 
 
 class LoadAsIfAtItsEnd(Scheduler):
@@ -27,10 +27,8 @@ class WhatPrefillsStillNeed(VllmScheduler):
         layout = self.layout
         ahead = 1 + layout.drafts + layout.lookahead if layout.drafts else 0
         own = sum(blocks_for(ahead, group.block_size) for group in layout.groups if group.kind != "mamba")
-        decoding = self.decoding | {
-            chunk.request.name for chunk in self.batch.chunks if chunk.admitted and chunk.samples
-        }
-        under_way = [each for each in self.running if each.load or each.name not in decoding]
+        samples = {chunk.request: chunk.samples for chunk in self.batch.chunks if chunk.admitted}
+        under_way = [each for each in self.running if each.load or not samples.get(each, each.name in self.decoding)]
         under_way += [each for each in self.waiting if each.load or each.waits_for == "load"]
         return own + sum(blocks_to_go(layout, request, request.tables, ahead) for request in under_way)
 
@@ -63,12 +61,11 @@ class PreemptsAfterAFailedLoad(Scheduler):
     leave the prefix cache."""
 
     unannounced: tuple[str, ...] = ()
-    """The victims that the worker hears of with the next step."""
+    """The victims that the worker hears of with the next step or reset."""
 
     def recover(self, failed: list[Loading]) -> set[str]:
-        bad = {
-            block for load in failed if load.synchronous for _, _, block in targets(self.layout, load, load.good_end)
-        }
+        synchronous = (load for load in failed if load.synchronous)
+        bad = {block for load in synchronous for _, _, block in targets(self.layout, load, load.good_end)}
         victims = []
         for request in self.running:
             table = request.tables[0]
@@ -80,14 +77,23 @@ class PreemptsAfterAFailedLoad(Scheduler):
         for request in reversed(victims):
             if self.layout.load_failure == "recompute":
                 self.preempt(request)
+                request.discard_steps()
                 self.unannounced += (request.name,)
-            request.discard_steps()
+            elif request.in_flight and all(request.in_flight[0] not in batch.chunks for batch in self.in_flight):
+                # The step that has just settled counts as computed, but its tokens are dropped.
+                request.discarded.append(request.in_flight.pop(0))
+                request.settled += request.discarded[-1].count
         return {request.name for request in victims} | {load.request for load in failed if not load.synchronous}
 
     def schedule(self) -> Batch:
         batch = super().schedule()
         batch.preempted, self.unannounced = [*dict.fromkeys((*self.unannounced, *batch.preempted))], ()
         return batch
+
+    def reset_prefix_cache(self, preempt: bool) -> WasReset:
+        reset = super().reset_prefix_cache(preempt)
+        reset.preempted, self.unannounced = sorted({*reset.preempted, *self.unannounced}), ()
+        return reset
 
 
 class NoLoadAfterAFailure(Scheduler):

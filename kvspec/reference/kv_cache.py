@@ -68,9 +68,9 @@ class KVCache:
         revived = [block for block in self.hits(request, tables) if block not in self.pool.references]
         return has_room(new, len(revived), self.pool.free - reserve)
 
-    def prompt_fits(self, request: Request, tables: Tables, reserve: Blocks, is_alone: bool) -> bool:
+    def prompt_fits(self, chunk: Chunk, tables: Tables, reserve: Blocks, is_alone: bool) -> bool:
         """To reserve a whole prompt is to ask for the most that it holds at once, unless it is alone or parked."""
-        budget, groups = self.layout.token_budget, self.layout.groups
+        request, budget, groups = chunk.request, self.layout.token_budget, self.layout.groups
         most = sum(group.bound(steps=1, chunk=budget, drafts=0, lookahead=0, length=request.known) for group in groups)
         return self.has_room_for(0 if is_alone or request.tables else most, request, tables, reserve)
 

@@ -277,7 +277,7 @@ class Scheduler:
     def allocate_for_waiting(self, chunk: Chunk, tables: Tables) -> bool:
         """A waiting request gets its blocks if they leave the reserve free. A connector may then load into them."""
         request, reserve = chunk.request, self.limits.reserve(running=len(self.running))
-        if not self.may_allocate(request, tables, reserve):
+        if not self.may_allocate(chunk, tables, reserve):
             self.batch.refused.append(request.name)
             return False
         self.kv.release_behind(request)
@@ -287,11 +287,11 @@ class Scheduler:
         self.outside.accept(request.name, tuple(map(tuple, tables)), chunk.loaded)
         return True
 
-    def may_allocate(self, request: Request, tables: Tables, reserve: Blocks) -> bool:
+    def may_allocate(self, chunk: Chunk, tables: Tables, reserve: Blocks) -> bool:
         """If the config says so, a request is admitted only when its whole prompt would fit."""
         if not self.config.reserve_full_prompt:
             return True
-        return self.kv.prompt_fits(request, tables, reserve, is_alone=not self.running)
+        return self.kv.prompt_fits(chunk, tables, reserve, is_alone=not self.running)
 
     # Loads
 
@@ -357,8 +357,9 @@ class Scheduler:
 
     def can_free(self, request: Request) -> bool:
         """Steps run in order, so blocks may be freed under one in flight, unless a load might overtake it."""
-        loads_overtake = self.layout.steps_in_flight > 1 and self.layout.connector in LOADERS
-        return not (loads_overtake and (request.in_flight or request.stale or request.discarded))
+        if self.layout.connector not in LOADERS:
+            return True
+        return all(chunk.request is not request for batch in self.in_flight for chunk in batch.chunks)
 
     def withdraw(self, request: Request) -> None:
         (self.running if request.is_running else self.waiting).remove(request)
