@@ -1,7 +1,8 @@
-"""Do the quick tests notice a small change to `spec/` or `contract/`? Usage: tested_mutants.py [MODULE...]
+"""Do the quick tests notice a small change to `spec/`, `harness/` or `contract/`?
 
 The changes are those of mutants.py, and also `and` for `or`, `+` for `-`, and the reverse. Each mutant runs in a fork,
-against the tests that reach its line, quickest first. A module is named by its end, as `contract.ledger`.
+against the tests that reach its line, quickest first. It fails if a mutant gets past them that
+equivalent_mutants.toml does not list, or if that file lists one that does not.
 """
 
 import ast
@@ -13,6 +14,8 @@ import pkgutil
 import resource
 import signal
 import sys
+import tomllib
+from argparse import ArgumentParser, FileType
 from collections import Counter, defaultdict
 from importlib import import_module
 from pathlib import Path
@@ -22,15 +25,21 @@ import pytest
 from _pytest.runner import runtestprotocol
 from mutants import changes
 
-from kvspec import contract, spec
+from kvspec import contract, harness, spec
 from kvspec.solver.edits import rewritten, source_of
 
-TESTS = ("spec", "contract", "files/test_scenarios.py", "reference/test_features.py")
+HERE = Path(__file__).parent
+TESTS = ("spec", "harness", "contract")
+EQUIVALENT = {
+    f"{function}: {change}"
+    for function, reasons in tomllib.loads((HERE / "equivalent_mutants.toml").read_text()).items()
+    for change in reasons
+}
 SLOWEST_TEST, SECONDS = 2, 10
 OPPOSITES = {ast.And: ast.Or, ast.Or: ast.And, ast.Add: ast.Sub, ast.Sub: ast.Add}
 MODULES = [
     import_module(each.name)
-    for package in (contract, spec)
+    for package in (contract, harness, spec)
     for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
 ]
 FILES = {module.__file__ for module in MODULES}
@@ -54,15 +63,21 @@ def more_changes(node):
 
 
 def mutants(function):
-    """Each with its line. The text of messages is left alone."""
-    original = source_of(function)
-    in_text = {part for node in ast.walk(original) if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
+    """Each with its line, and a name that edits elsewhere leave as it is. The text of messages is left alone."""
+    original, seen = source_of(function), Counter()
+    nodes = list(ast.walk(original))
+    parents = {child: index for index, node in enumerate(nodes) for child in ast.iter_child_nodes(node)}
+    in_text = {part for node in nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
     in_body = {node for statement in original.body for node in ast.walk(statement)} - in_text
-    for index, node in enumerate(ast.walk(original)):
+    for index, node in enumerate(nodes):
         for change in more_changes(node) if node in in_body else ():
-            change(changed := list(ast.walk(mutant := copy.deepcopy(original)))[index])
-            name = f"`{ast.unparse(changed)}` for `{ast.unparse(node)}`"
-            yield function.__code__.co_firstlineno + node.lineno - 1, name, mutant
+            changed = list(ast.walk(mutant := copy.deepcopy(original)))
+            change(changed[index])
+            shown = ast.unparse(changed[parents[node] if isinstance(node, ast.Constant | ast.Name) else index])
+            name = f"{function.__module__.removeprefix('kvspec.')}.{function.__qualname__}: {shown.splitlines()[0]}"
+            seen[name] += 1
+            line = function.__code__.co_firstlineno + node.lineno - 1
+            yield line, name if seen[name] == 1 else f"{name} ({seen[name]})", mutant
 
 
 def passes(item):
@@ -103,21 +118,48 @@ def survives(function, mutant, tests):
 
 
 class Mutation:
+    def __init__(self, is_wanted):
+        self.is_wanted, self.fates = is_wanted, {}
+
     def pytest_runtestloop(self, session):
-        reaching, counts = tests_by_line(session.items), Counter()
+        assert not session.testsfailed, "the tests cannot be collected"
+        reaching = tests_by_line(session.items)
         gc.freeze()
-        for module in (each for each in MODULES if each.__name__.endswith(tuple(sys.argv[1:]) or "")):
-            for function in functions(module):
-                for line, name, mutant in mutants(function):
-                    tests = reaching.get((module.__file__, line))
-                    fate = "unreached" if not tests else "survived" if survives(function, mutant, tests) else "caught"
-                    counts[fate] += 1
-                    if fate != "caught":
-                        print(f"{fate}: {module.__name__}:{line}: {name}", flush=True)
-        print(", ".join(f"{count} {fate}" for fate, count in counts.items()))
+        for function in (each for module in MODULES for each in functions(module)):
+            for line, name, mutant in mutants(function):
+                if self.is_wanted(name):
+                    tests = reaching.get((function.__code__.co_filename, line))
+                    self.record(name, is_caught=bool(tests) and not survives(function, mutant, tests))
         return True
+
+    def record(self, name, is_caught):
+        if name in EQUIVALENT:
+            self.fates[name] = "listed but caught" if is_caught else "equivalent"
+        else:
+            self.fates[name] = "caught" if is_caught else "survived"
+        if self.fates[name] not in ("caught", "equivalent"):
+            print(f"{self.fates[name]}: {name}", flush=True)
+
+
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""], help="only these, such as contract.memory")
+    parser.add_argument("--again", type=FileType(), help="only the mutants that this earlier output names")
+    arguments = parser.parse_args()
+    again = arguments.again and {line.strip().partition(": ")[2] for line in arguments.again}
+
+    def is_wanted(name):
+        return name.startswith(tuple(arguments.prefixes)) and (again is None or name in again)
+
+    mutation, folders = Mutation(is_wanted), [str(HERE.parent / "tests" / each) for each in TESTS]
+    status = pytest.main(["-qs", "--tb=no", "--assert=plain", *folders], [mutation])
+    for name in filter(is_wanted, sorted(EQUIVALENT.difference(mutation.fates))):
+        print(f"listed but gone: {name}")
+        mutation.fates[name] = "listed but gone"
+    counts = Counter(mutation.fates.values())
+    print(", ".join(f"{count} {fate}" for fate, count in counts.items()))
+    return bool(status or not counts or counts.keys() - {"caught", "equivalent"})
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parents[1] / "tests"
-    pytest.main(["-qs", "--tb=no", "--assert=plain", *(str(folder / each) for each in TESTS)], [Mutation()])
+    sys.exit(main())

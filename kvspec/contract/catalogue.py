@@ -219,10 +219,7 @@ OF_SCHEDULERS = {
         clauses={
             "overtaken": "A request is admitted ahead of an earlier one that waits for nothing. Ties may "
             "go either way.",
-            "passed-over": (
-                "A step that preempts to make room leaves out a running request, with budget to spare, while it "
-                "serves another in the same phase."
-            ),
+            "passed-over": "A step that preempts to make room leaves out a running request, with budget to spare.",
         },
         checks={Scheduled: [fairness.none_is_overtaken, fairness.none_is_passed_over]},
         tested_by=("admission-by-policy",),

@@ -40,7 +40,7 @@ class StateAccess:
     """Where the request's next step finds its state."""
 
 
-def state_access(group: GroupLayout, chunk: Chunk, last_result: Column) -> StateAccess:
+def state_access(group: GroupLayout, chunk: Chunk, last_result: Column | None) -> StateAccess:
     block = group.block_size
     source = state_column(chunk.start, block) if chunk.starts_afresh else last_result
     running = state_column(chunk.end, block)

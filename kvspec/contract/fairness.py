@@ -33,11 +33,11 @@ def none_is_passed_over(history: History, step: Scheduled) -> Iterator[Violation
     tokens = sum(work.count for work in step.work) + layout.draft_slots * layout.max_running
     if not served.issuperset(step.refused) or tokens >= layout.token_budget or len(served) >= layout.max_running:
         return
-    # A scheduler may keep prefills and decodes in separate steps.
     phases = {request.is_prefilling for request in history.served_by(step)}
     for request in history.pending.values():
         is_left_out = request.running and request.name not in served.union(step.preempted)
-        if is_left_out and request.is_prefilling in phases and _can_go_on(history, request):
+        may_join = not layout.separates_phases or request.is_prefilling in phases
+        if is_left_out and may_join and _can_go_on(history, request):
             message = f"request {request.name} is passed over in a step with {tokens} tokens that preempts another"
             yield Violation("fairness", "passed-over", message)
 

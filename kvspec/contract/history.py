@@ -165,7 +165,7 @@ class History:
             self._close(request)
 
     def _close(self, request: Request) -> None:
-        request.ended, request.running = True, False
+        request.ended = True
         self.pending.pop(request.name, None)
         if request.waits_for != "load":
             vars(request).pop("text", None)  # It is most of a request's memory.

@@ -163,7 +163,7 @@ class Memory:
 
     def _state_access(self, chunk: Chunk, index: int) -> StateAccess:
         owner = (chunk.request.name, index)
-        access = state_access(self.layout.groups[index], chunk, self.state_columns.get(owner, 0))
+        access = state_access(self.layout.groups[index], chunk, self.state_columns.get(owner))
         self.state_columns[owner] = access.result
         return access
 

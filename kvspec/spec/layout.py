@@ -123,6 +123,8 @@ class Layout:
     budget_counts_decodes: bool = True
     caps_batches_only: bool = False
     """`max_running` limits the requests in a step, and not those that have started."""
+    separates_phases: bool = False
+    """A step has prefills or decodes, never both."""
     cached_is_free: bool = True
     """Otherwise a step's count of free blocks leaves out the cached ones."""
     swaps: bool = False
