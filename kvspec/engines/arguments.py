@@ -1,13 +1,17 @@
-"""What a scenario's `engine_args` may set. A scenario is data, and may come from a stranger's bug report.
+"""An engine's arguments: which of them a scenario may set, and how they reach the engine's parser.
 
-So these are plain settings of a scheduler or its cache. None names a file, a class or an address, or takes JSON.
+A scenario is data, and may come from a stranger's bug report. So the lists have only plain settings of a scheduler or
+its cache. None names a file, a class or an address, or takes JSON.
 """
 
 import re
-from collections.abc import Collection
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Iterable
+from contextlib import redirect_stderr
+from io import StringIO
 
 from kvspec.spec.config import MAX_LENGTH, Config
-from kvspec.spec.errors import KvspecError, Unsupported
+from kvspec.spec.errors import KvspecError, Refused, Unsupported
 
 _VLLM_SWITCHES = """
     async-scheduling disable-chunked-mm-input disable-hybrid-kv-cache-manager disable-sliding-window
@@ -60,6 +64,15 @@ def scenario_arguments(config: Config, allowed: Collection[str]) -> dict[str, st
     if foreign := [name for name in config.engine_args if name not in allowed]:
         raise Unsupported(f"{foreign[0]} is a setting of another engine")
     return config.engine_args
+
+
+def parse_flags(parser: ArgumentParser, flags: Iterable[tuple[str, str]]) -> Namespace:
+    """A switch has the value "". Any other value is joined to its flag, so that it cannot pass for one."""
+    try:
+        with redirect_stderr(StringIO()) as complaint:
+            return parser.parse_args([f"{flag}={value}" if value else flag for flag, value in flags])
+    except SystemExit:
+        raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
 
 
 def _is_plain(value: str) -> bool:

@@ -1,9 +1,9 @@
 """How adapters touch an engine's objects, so that a name which has gone is an error and never a default."""
 
 import inspect
-import re
 from collections.abc import Container, Iterable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,16 @@ def _required(cls: Any) -> dict[str, object]:
     return {name: None for name, each in inspect.signature(cls).parameters.items() if each.default is each.empty}
 
 
+def package_folder(name: str) -> Path:
+    """It is found without being imported."""
+    spec = find_spec(name)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"No module named {name!r}")
+    return Path(spec.origin).parent
+
+
 def source_of(package: Path, patterns: Iterable[str]) -> str:
     return "\n".join(file.read_text(encoding="utf-8") for pattern in patterns for file in sorted(package.glob(pattern)))
-
-
-def attributes_in(source: str) -> set[str]:
-    return set(re.findall(r"\.(\w+)", source))
 
 
 def left_alone(what: str, settings: Iterable[str], driven: Container[str]) -> list[str]:

@@ -38,7 +38,8 @@ NEWEST = {
 def scope_of(target: Target) -> Scope:
     """Open the target with all features."""
     # Only a hybrid model shows whether blocks are zeroed, and not every engine with Mamba can load one here.
-    for config in (Config(groups=(Group("full"), Group("mamba"))), Config())["mamba" in target.lacking :]:
+    hybrid = [] if "mamba" in target.lacking else [Config(groups=(Group("full"), Group("mamba")))]
+    for config in (*hybrid, Config()):
         if not isinstance(run := target.backend.run(Scenario(fitted(config, target.sizes), ())), NotStarted):
             break
     if isinstance(run, NotStarted):

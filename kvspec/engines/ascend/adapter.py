@@ -4,13 +4,14 @@ from dataclasses import replace
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from math import ceil
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from kvspec.engines.ascend import schedulers
-from kvspec.engines.ascend.patches import apply_patches, package_folder
+from kvspec.engines.ascend.patches import apply_patches
 from kvspec.engines.ascend.schedulers import BALANCE, DYNAMIC_BATCH, NEEDS, PREFILL_FIRST, RECOMPUTE
-from kvspec.engines.inspection import is_a
+from kvspec.engines.inspection import is_a, package_folder
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
 from kvspec.engines.vllm import adapter, limits
@@ -41,8 +42,9 @@ class Adapter(adapter.Adapter):
     instance_class = Instance
 
     def __init__(self, engine: EngineName) -> None:
-        left_out = apply_patches()
-        self.classes = schedulers.scheduler_classes(package_folder())
+        root = package_folder("vllm_ascend")
+        left_out = apply_patches(root)
+        self.classes = schedulers.scheduler_classes(root)
         self.picked = "" if "." in engine.scheduler else engine.scheduler
         twins = schedulers.async_twins(self.classes).values()
         names = [name for name in self.classes if name not in twins]
@@ -50,7 +52,7 @@ class Adapter(adapter.Adapter):
             self._require(self.picked, names)
         limits.watermark, limits.returns_victims = _watermark, _returns_victims
         super().__init__(replace(engine, scheduler="") if self.picked else engine)
-        self.description = f"vllm-ascend {_version(engine)} on {self.description}"
+        self.description = f"vllm-ascend {_version(engine, root.parent)} on {self.description}"
         chosen = {self._class_for(config) for config in _ONE_OF_EACH}
         if chosen == {PREFILL_FIRST}:
             self.sizes = {**self.sizes, "chunked_prefill": [False]}
@@ -87,10 +89,10 @@ class Adapter(adapter.Adapter):
 _ONE_OF_EACH = (Config(), Config(chunked_prefill=False), Config(connector="consumer"))
 
 
-def _version(engine: EngineName) -> str:
-    beside = distributions(name="vllm-ascend", path=[str(package_folder().parent)])
-    is_the_release = package_folder().parent not in engine.paths
-    return next((each.version for each in beside), engine.version * is_the_release or "from source")
+def _version(engine: EngineName, site: Path) -> str:
+    for installed in distributions(name="vllm-ascend", path=[str(site)]):
+        return installed.version
+    return engine.version if engine.version and site not in engine.paths else "from source"
 
 
 def _watermark(core: Any) -> tuple[Blocks, bool]:

@@ -3,7 +3,6 @@
 import re
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -13,16 +12,8 @@ _PACKAGE = "vllm_ascend.patch.platform"
 _CONCERNS_SCHEDULING = re.compile(r"\bvllm\.v1\.core\b|\bVllmConfig\.use_v2_model_runner\b")
 
 
-def package_folder() -> Path:
-    spec = find_spec("vllm_ascend")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("No module named 'vllm_ascend'")
-    return Path(spec.origin).parent
-
-
-def apply_patches() -> list[str]:
+def apply_patches(root: Path) -> list[str]:
     """The plugin's own code decides which apply, and in what order. Returns those that it chose in vain."""
-    root = package_folder()
     stub("torch_npu", "torchair", "torch.npu", "vllm_ascend.patch.worker")
     import_module("torch.npu")
     if not (root / "_build_info.py").exists():

@@ -29,7 +29,7 @@ def launch(engine: EngineName, progress: Progress) -> Launch:
     base = vllm.launch(replace(engine, version=engine.vllm), progress)
     # The plugin's runner speaks the first protocol. vLLM chooses that on a Gaudi for want of Triton.
     environment = base.environment | {"VLLM_USE_V2_MODEL_RUNNER": "0"}
-    return replace(base, adapter_module="kvspec.engines.gaudi.scheduler", environment=environment)
+    return replace(base, adapter_module="kvspec.engines.gaudi.adapter", environment=environment)
 
 
 def _require_plugin(engine: EngineName) -> None:

@@ -5,12 +5,10 @@ import kvspec.engines.sglang.imports  # noqa: F401
 # isort: split
 import inspect
 import os
+import re
 import sys
 from argparse import ArgumentParser
-from contextlib import redirect_stderr
 from functools import cache
-from io import StringIO
-from pathlib import Path
 from typing import Any
 
 import sglang
@@ -19,9 +17,11 @@ from sglang.srt.managers import load_snapshot
 from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.managers.scheduler_components import ipc_channels
 
-from kvspec.engines.inspection import attributes_in, left_alone, overwrite, source_of
+from kvspec.engines.arguments import parse_flags
+from kvspec.engines.inspection import left_alone, overwrite, package_folder, source_of
 from kvspec.engines.names import EngineName
-from kvspec.engines.sglang.flags import DRIVEN_FLAGS, MODELS, flags_of, model_folder
+from kvspec.engines.sglang import caches
+from kvspec.engines.sglang.flags import DRIVEN_FLAGS, flags_of, model_folder
 from kvspec.engines.sglang.instance import SglangInstance
 from kvspec.engines.sglang.wire import Wire
 from kvspec.engines.worker.messages import Spent
@@ -41,7 +41,7 @@ from kvspec.spec.sizes import (
 from kvspec.spec.trace import Trace
 
 _SIZES: Sizes = {
-    KINDS: MODELS,
+    KINDS: list(caches.KINDS),
     # Larger pages go through Triton's interpreter, which makes a step five times as slow.
     "block_size": [*[1] * 10, 2, 4],
     "max_model_len": [32, 40, 48, 64],
@@ -103,7 +103,7 @@ class Adapter(Seam):
 
     def _left_alone(self) -> list[str]:
         """Of SGLang's several hundred settings, those that its scheduler or its cache reads."""
-        read = attributes_in(source_of(Path(server_args.__file__).parent, _SCHEDULING_FILES))
+        read = set(re.findall(r"\.(\w+)", source_of(package_folder("sglang") / "srt", _SCHEDULING_FILES)))
         settings = dict.fromkeys(action.dest for action in self.parser._actions if action.dest in read)
         flags = [*DRIVEN_FLAGS, *(key.removeprefix(ARGUMENT) for key in _SIZES)]
         return left_alone("scheduler settings", settings, {flag.lstrip("-").replace("-", "_") for flag in flags})
@@ -114,17 +114,12 @@ class Adapter(Seam):
                 raise Unsupported(f"this SGLang has no {flag}")
             raise KvspecError(f"cannot drive {self.description}: it has no {flag}")
         self.has_built = True
+        arguments = parse_flags(self.parser, flags.items())
         try:
-            with redirect_stderr(StringIO()) as complaint:
-                arguments = self.parser.parse_args(
-                    [f"{flag}={value}" if value else flag for flag, value in flags.items()]
-                )
             scheduler = _scheduler(server_args.ServerArgs.from_cli_args(arguments), self.wire, flags["--model-path"])
-        except SystemExit:
-            raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
         except ImportError as error:
             raise Unsupported(crash_of(error).detail) from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.disown(error)
             raise Refused(" ".join(str(error).split()) or crash_of(error).detail) from error
         self.wire.begin(scheduler.run_event_loop)

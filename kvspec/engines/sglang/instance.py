@@ -14,16 +14,15 @@ from sglang.srt.model_executor.model_runner import ModelRunnerOutput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
 from kvspec.engines.inspection import overwrite
+from kvspec.engines.sglang.caches import Pool, evict_everything, pools_of
 from kvspec.engines.sglang.flags import FLAG_NAMES
 from kvspec.engines.sglang.model import FakeModel
-from kvspec.engines.sglang.pools import Pool, evict_everything, pools_of
 from kvspec.engines.sglang.wire import Wire
 from kvspec.harness.fake_model import VOCABULARY
 from kvspec.harness.recorder import Recorder, plain_layout
-from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Add
 from kvspec.spec.trace import Audit, Ending, Output, Trace, Work
 
@@ -39,10 +38,9 @@ _NOT_CHECKED = (
 
 class SglangInstance(Recorder):
     def __init__(self, config: Config, scheduler: Any, wire: Wire, trace: Trace, not_checked: list[str]) -> None:
-        self.scheduler, self.wire, self.last_kind = scheduler, wire, config.groups[-1].kind
-        self.pools = pools_of(scheduler, self.last_kind)
+        self.scheduler, self.wire, self.pools = scheduler, wire, pools_of(scheduler, config)
         super().__init__(_layout(config, scheduler, self.pools, not_checked), trace)
-        self.model = FakeModel(scheduler, self.layout.groups, self.pools)
+        self.model = FakeModel(scheduler, self.pools)
         self.config, self.has_drained = config, False
         self.names: dict[str, str] = {}
         """By the id that SGLang knows. It aborts every id that begins with the given one, so none is a prefix."""
@@ -98,7 +96,7 @@ class SglangInstance(Recorder):
     def audit(self) -> Audit:
         if not self.open:
             self.has_drained = True
-            evict_everything(self.scheduler, self.last_kind)
+            evict_everything(self.scheduler, self.pools)
         return Audit({}, [block for pool in self.pools for block in pool.free()])
 
     def _observe(self, scheduler: Any) -> None:
@@ -118,8 +116,10 @@ class SglangInstance(Recorder):
 
         overwrite(scheduler, "run_batch", running)
         overwrite(scheduler, "process_batch_result", processing)
-        overwrite(self.model.runner, "forward", self._forward)
-        overwrite(self.model.runner, "sample", lambda output, *_, **__: output.next_token_logits.argmax(-1))
+        overwrite(scheduler.tp_worker.model_runner, "forward", self._forward)
+        overwrite(
+            scheduler.tp_worker.model_runner, "sample", lambda output, *_, **__: output.next_token_logits.argmax(-1)
+        )
 
     def _forward(self, batch: Any, **_: Any) -> Any:
         results = self.model.run(batch)
@@ -179,20 +179,11 @@ def _layout(config: Config, scheduler: Any, pools: list[Pool], not_checked: list
     for knob, value in in_effect.items():
         if bool(value) != getattr(config, knob):
             raise Unsupported(f"with these flags, SGLang runs with {FLAG_NAMES[knob]} {'on' if value else 'off'}")
-    page, length = scheduler.page_size, config.max_model_len
-    groups = tuple(
-        GroupLayout(
-            group.kind,
-            length if group.kind == "mamba" else page,
-            group.span,
-            release_lag=blocks_for(length, page) if group.kind == "window" else 0,
-        )
-        for group in config.groups
-    )
-    attention = (pool for pool, group in zip(pools, groups, strict=True) if group.kind != "mamba")
+    page = scheduler.page_size
+    attention = (pool for pool in pools if pool.layout.kind != "mamba")
     return plain_layout(
         config,
-        groups=groups,
+        groups=tuple(pool.layout for pool in pools),
         block_size=page,
         pool_blocks=sum(pool.size for pool in pools),
         reserved=tuple(pool.first for pool in pools),

@@ -13,7 +13,7 @@ from transformers import ContinuousBatchingConfig, GenerationConfig, Qwen2Config
 from kvspec.engines.arguments import TRANSFORMERS, scenario_arguments
 from kvspec.engines.inspection import left_alone
 from kvspec.engines.names import EngineName
-from kvspec.engines.transformers.instance import FLAG_NAMES, HEAD_SIZE, LAYER_TYPES, TransformersInstance
+from kvspec.engines.transformers.instance import FLAG_NAMES, HEAD_SIZE, TransformersInstance
 from kvspec.engines.worker.seam import Seam
 from kvspec.harness.fake_model import VOCABULARY
 from kvspec.harness.recorder import require_only
@@ -23,6 +23,7 @@ from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.sizes import ARGUMENT, KINDS, Sizes
 from kvspec.spec.trace import Trace
 
+_LAYER_TYPES = {"full": "full_attention", "window": "sliding_attention"}
 _MODELS = [("full",), ("window",), ("full", "window")]
 _SIZES: Sizes = {
     KINDS: _MODELS,
@@ -100,7 +101,7 @@ def _model(config: Config) -> Any:
         num_hidden_layers=len(config.groups),
         num_attention_heads=1,
         num_key_value_heads=1,
-        layer_types=[LAYER_TYPES[group.kind] for group in config.groups],
+        layer_types=[_LAYER_TYPES[group.kind] for group in config.groups],
         sliding_window=window or None,
         use_sliding_window=bool(window),
         attn_implementation="sdpa",

@@ -18,7 +18,6 @@ from kvspec.spec.trace import Access, Audit, BlocksByGroup, Ending, Output, Trac
 
 HEAD_SIZE = 16
 """A token then takes 128 bytes, so that each sector of the pool is exactly one block."""
-LAYER_TYPES = {"full": "full_attention", "window": "sliding_attention"}
 FLAG_NAMES = {
     "block_size": "page_size",
     "token_budget": "max_batch_tokens",

@@ -3,17 +3,16 @@
 import inspect
 import pickle
 from argparse import ArgumentParser
-from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import lru_cache
-from io import StringIO
 from pathlib import Path
 from pkgutil import resolve_name
-from traceback import extract_tb
+from types import FrameType
 from typing import Any
 
 import vllm
 
+from kvspec.engines.arguments import parse_flags
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Parse, Parsed
 from kvspec.engines.inspection import overwrite
 from kvspec.engines.names import EngineName
@@ -23,6 +22,7 @@ from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.engines.worker.seam import frames_of
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.sizes import Sizes
@@ -80,9 +80,9 @@ class Adapter:
 
     def settings_of(self, config: Config) -> Any:
         flags = command_line(config, self.engine, self.offered)
-        return pickle.loads(_settings(self.parser, tuple(flags), config.block_size))
+        return pickle.loads(_settings(self.parser, tuple(flags.items()), config.block_size))
 
-    def answer(self, question: Config | Parse | Derive) -> list[str] | Parsed | Derived | NotDerived:
+    def answer(self, question: Config | Parse | Derive) -> dict[str, str] | Parsed | Derived | NotDerived:
         if isinstance(question, Config):
             return command_line(question, self.engine, self.offered)
         # These import vLLM's server, which a search has no need of.
@@ -98,16 +98,18 @@ class Adapter:
 
     def disown(self, error: BaseException) -> None:
         """An error at the seam with vLLM means that the adapter is out of date. That is no finding."""
-        frames = extract_tb(error.__traceback__)
-        ours = [frame for frame in frames if self._is_ours(Path(frame.filename))]
-        called = [frame.name for frame in ours if frame.name in hooks.HOOKS]
-        asked = error.obj if isinstance(error, AttributeError) else None
-        if isinstance(asked, Executor):
-            place = "executor_class"
-        elif type(asked).__module__.startswith("kvspec.engines.vllm."):
-            place = type(asked).__name__
-        elif (ours and ours[-1] is frames[-1]) or (isinstance(error, TypeError) and called[-1:] == ["layer_cache"]):
-            place = called[-1] if called else ours[-1].name
+        frames = frames_of(error)
+        ours = [frame.f_code.co_name for frame in frames if self._is_ours(frame)]
+        hook = next((name for name in reversed(ours) if name in hooks.HOOKS), None)
+        lacking = error.obj if isinstance(error, AttributeError) else None
+        if type(lacking).__module__.startswith("kvspec.engines.vllm.") or isinstance(lacking, Executor):
+            # vLLM asks something new of a stand-in.
+            place = "executor_class" if isinstance(lacking, Executor) else type(lacking).__name__
+        elif self._is_ours(frames[-1]):
+            place = hook or ours[-1]
+        elif hook == "layer_cache" and isinstance(error, TypeError):
+            # vLLM hands this hook's keywords on before anything rejects them.
+            place = hook
         else:
             return
         raise KvspecError(
@@ -115,18 +117,15 @@ class Adapter:
             "If vLLM has changed here, override the hook with adapter=FILE"
         ) from error
 
-    def _is_ours(self, file: Path) -> bool:
+    def _is_ours(self, frame: FrameType) -> bool:
+        file = Path(frame.f_code.co_filename)
         return file.is_relative_to(Path(__file__).parents[1]) or file == self.engine.adapter
 
 
 @lru_cache(maxsize=64)
-def _settings(parser: ArgumentParser, flags: tuple[str, ...], block_size: int) -> bytes:
+def _settings(parser: ArgumentParser, flags: tuple[tuple[str, str], ...], block_size: int) -> bytes:
     """Pickled, as vLLM sends them to its engine core. Deriving them is dear, and shrinking returns to a config."""
-    try:
-        with redirect_stderr(StringIO()) as complaint:
-            arguments = parser.parse_args(list(flags))
-    except SystemExit:
-        raise Refused(complaint.getvalue().rpartition("error: ")[2].strip()) from None
+    arguments = parse_flags(parser, flags)
     # Older parsers list only a few block sizes, yet vLLM derives others, like 544, for Mamba models.
     overwrite(arguments, "block_size", block_size)
     return pickle.dumps(startup.engine_config(arguments))

@@ -37,7 +37,7 @@ SCRIPTED_CONNECTOR = "kvspec.engines.vllm.connector.ScriptedConnector"
 _TRANSFER = "--kv-transfer-config"
 
 
-def command_line(config: Config, engine: EngineName, offered: Container[str]) -> list[str]:
+def command_line(config: Config, engine: EngineName, offered: Container[str]) -> dict[str, str]:
     """`offered` holds the flags of this release. The block size is set apart from these."""
     further = {flag: value for flag, value in engine.plugin.engine_args.items() if flag != _TRANSFER}
     further |= scenario_arguments(config, VLLM)
@@ -71,7 +71,7 @@ def command_line(config: Config, engine: EngineName, offered: Container[str]) ->
         _require(flag, offered, is_expected=has(flag))
     for flag in further:
         _require(flag, offered, is_expected=False)
-    return [f"{flag}={value}" if value else flag for flag, value in (flags | further).items()]
+    return flags | further
 
 
 def _require(flag: str, offered: Container[str], is_expected: bool) -> None:

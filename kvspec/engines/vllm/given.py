@@ -14,6 +14,6 @@ _STAND_IN = r'/[^"]*/(model|whisper)-[0-9a-f]{16}'
 def flags_given(backend: Backend, config: Config) -> list[str]:
     """Quoted for a shell, with a placeholder for each folder that stands in for a model."""
     assert isinstance(backend, Worker)
-    flags = [*backend.ask(config), f"{FLAG_NAMES['block_size']}={config.block_size}"]
-    pairs = (re.sub(_STAND_IN, "MODEL", flag).split("=", 1) for flag in flags)
-    return [shlex.join(pair) for pair in pairs if pair[0] != "--tokenizer"]
+    flags = backend.ask(config) | {FLAG_NAMES["block_size"]: str(config.block_size)}
+    del flags["--tokenizer"]
+    return [shlex.join([flag, re.sub(_STAND_IN, "MODEL", value)]) if value else flag for flag, value in flags.items()]

@@ -16,16 +16,7 @@ from kvspec.harness.outside import Outside
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.scenario import Add, Input, PauseMode
-from kvspec.spec.trace import (
-    Audit,
-    Ending,
-    Output,
-    Scheduled,
-    Settled,
-    Trace,
-    Traffic,
-    WasReset,
-)
+from kvspec.spec.trace import Audit, Ending, Output, Scheduled, Settled, Trace, Traffic, WasReset
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
 _ENDINGS |= dict.fromkeys(("abort", "repetition"), "other")
@@ -41,10 +32,11 @@ class VllmInstance:
         self.traffic = Traffic()
         self.holdings = Holdings(self.layout.reserved[0])
         self.running: set[str] = set()
+        # These three hold what has happened since the last step that the worker was sent.
         self.reset_victims: set[str] = set()
         self.unseen_victims: set[str] = set()
         self.refused: list[str] = []
-        self.unsettled = 0
+        self.in_flight = 0
         allocator.watch_refusals(self.core, self.refused.append)
         self.real_connector: real_connector.Watched | None = None
         if config.connector != "none" and engine.connector:
@@ -84,7 +76,7 @@ class VllmInstance:
         if self.real_connector:
             raise Unsupported("a reset of a real connector's store is not driven")
         done = front_end.reset_prefix_cache(self.core, preempt)
-        victims = self._stopped()
+        victims = self._newly_preempted()
         self.reset_victims |= victims
         return WasReset(done, sorted(victims))
 
@@ -98,13 +90,16 @@ class VllmInstance:
             for each in steps.step(self.core)
             if each.new_token_ids or each.finish_reason is not None
         ]
-        while self.unsettled > steps.steps_queued(self.core):
-            self.unsettled -= 1
+        while self.in_flight > steps.steps_queued(self.core):
+            self.in_flight -= 1
             self.trace.append(Settled(outputs))
             outputs = []
         self.running -= {output.request for output in sent if output.ending}
         if not any(isinstance(record, Scheduled) for record in self.trace[records:]):
-            self._catch_up(is_idle=len(self.trace) == records)
+            # Some releases never send an empty step to the worker. It may still preempt, and grammars still compile.
+            self.unseen_victims |= self._newly_preempted()
+            if len(self.trace) == records:
+                self.compiler.finish(self.outside.compile())
 
     def audit(self) -> Audit:
         free = allocator.free_blocks(allocator.block_pool(self.core))
@@ -139,7 +134,7 @@ class VllmInstance:
                 free=allocator.free_count(allocator.block_pool(self.core)),
                 held=held,
                 kept=kept,
-                preempted=sorted(self._stopped() | self.unseen_victims | (announced - self.reset_victims)),
+                preempted=sorted(self._newly_preempted() | self.unseen_victims | (announced - self.reset_victims)),
                 refused=self.refused.copy(),
                 released=steps.released_requests(step),
                 zeroed=steps.zeroed_blocks(step),
@@ -154,18 +149,11 @@ class VllmInstance:
         self.refused.clear()
         self.reset_victims.clear()
         self.unseen_victims.clear()
-        self.unsettled += 1
+        self.in_flight += 1
         sampled = {work.request: tokens for work, tokens in results}
         return sampled, {name: self.runner.proposal(name) for name in sampled}
 
-    def _catch_up(self, is_idle: bool) -> None:
-        """Some releases never send an empty step to the worker. It may still preempt, and grammars still compile."""
-        self.unseen_victims |= self._stopped()
-        if is_idle:
-            self.compiler.finish(self.outside.compile())
-
-    def _stopped(self) -> set[str]:
-        """The requests that have been sent back to the queue since the last look."""
+    def _newly_preempted(self) -> set[str]:
         runs = allocator.running_requests(self.core)
         stopped = {name for name in self.running if runs.get(name) is False}
         self.running = {name for name in runs if runs[name]}

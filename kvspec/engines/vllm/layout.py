@@ -9,7 +9,7 @@ from kvspec.engines.vllm import allocator, caches, connector, limits, media
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.models import KINDS, Layer, layers_of
 from kvspec.engines.vllm.unchecked import not_checked
-from kvspec.spec.config import Config
+from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout, Policy
 
@@ -23,9 +23,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         raise Unsupported(f"this engine ignores {FLAG_NAMES['pool_override']}")
     managers = caches.group_managers(core)
     groups = tuple(
-        replace(
-            _group(manager, [layers[name] for name in names], config), needs_zeroing=caches.needs_zeroing(core, manager)
-        )
+        _group(core, manager, [layers[name] for name in names], config)
         for manager, names in zip(managers, caches.group_layers(core), strict=True)
     )
     unknown = tuple(
@@ -34,7 +32,9 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         if group.kind == "unknown"
     )
     if config.load_failure != "never" and not connector.takes_failures(len(groups)):
-        raise Unsupported(f"this vLLM cannot be told of a failed load{' with several groups' * (len(groups) > 1)}")
+        where = " with several groups" if len(groups) > 1 else ""
+        raise Unsupported(f"this vLLM cannot be told of a failed load{where}")
+    caches_states = config.prefix_cache and any(group.kind == "mamba" for group in groups)
     watermark, spares_first = limits.watermark(core)
     return Layout(
         groups=groups,
@@ -47,7 +47,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         long_prefill_threshold=settings.scheduler_config.long_prefill_token_threshold,
         chunked_prefill=config.chunked_prefill,
         # vLLM cuts a prompt at its last block edge to cache a Mamba state, whatever the flag says.
-        whole_prompts=not config.chunked_prefill and not (config.prefix_cache and _has_states(groups)),
+        whole_prompts=not config.chunked_prefill and not caches_states,
         prefix_cache=config.prefix_cache,
         steps_in_flight=limits.steps_in_flight(core),
         drafter=config.drafter,
@@ -75,30 +75,27 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
 def _class_name(cls: type) -> str:
     """A plugin may put its own class beneath one of vLLM's."""
     foreign = [each for each in cls.__mro__ if each.__name__.endswith("Scheduler") and not _is_stock(each)]
-    names = [f"{each.__module__}.{each.__qualname__}" for each in dict.fromkeys([cls, *foreign[:1] * _is_stock(cls)])]
-    return " over ".join(names)
+    shown = [cls, foreign[0]] if _is_stock(cls) and foreign else [cls]
+    return " over ".join(f"{each.__module__}.{each.__qualname__}" for each in shown)
 
 
 def _is_stock(cls: type) -> bool:
     return cls.__module__.startswith("vllm.v1.core.sched.")
 
 
-def _has_states(groups: tuple[GroupLayout, ...]) -> bool:
-    return any(group.kind == "mamba" for group in groups)
-
-
-def _group(manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
+def _group(core: Any, manager: Any, layers: list[Layer], config: Config) -> GroupLayout:
     """The span is the model's, not the manager's: what attention reads does not depend on the manager."""
-    has_drafter = any(layer.is_drafter for layer in layers)
+    group = GroupLayout("unknown", manager.block_size, needs_zeroing=caches.needs_zeroing(core, manager))
     if not is_a(manager, *(kind.manager for kind in KINDS.values())):
-        return GroupLayout("unknown", manager.block_size)
-    if is_a(manager, "CrossAttentionManager"):
-        return GroupLayout("cross", manager.block_size, config.media_size)
-    if is_a(manager, "FullAttentionManager"):
-        # This includes local layers, where vLLM has turned its hybrid allocator off.
-        return GroupLayout("full", manager.block_size, has_drafter=has_drafter)
-    group = layers[0].group
-    return GroupLayout(group.kind, manager.block_size, group.span, has_drafter, caches.release_lag(manager))
+        return group
+    if is_a(manager, KINDS["cross"].manager):
+        return replace(group, kind="cross", span=config.media_size)
+    # Where vLLM has turned its hybrid allocator off, it keeps local layers as it keeps full ones.
+    kept = Group("full") if is_a(manager, KINDS["full"].manager) else layers[0].group
+    has_drafter = any(layer.is_drafter for layer in layers)
+    return replace(
+        group, kind=kept.kind, span=kept.span, has_drafter=has_drafter, release_lag=caches.release_lag(manager)
+    )
 
 
 def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:

@@ -87,7 +87,8 @@ def layers_of(config: Config) -> dict[str, Layer]:
     attention = [index for index, group in enumerate(groups) if group.kind != "mamba"]
     drafter = attention[0] if config.lookahead and attention else None
     layers = [Layer(group, index == drafter) for index, group in enumerate(groups)]
-    layers += [Layer(Group("full"), False, config.media_size)] * (LAYERS_PER_GROUP if config.encoder == "cross" else 0)
+    if config.encoder == "cross":
+        layers += [Layer(Group("full"), False, config.media_size)] * LAYERS_PER_GROUP
     return {f"model.layers.{index}.mixer": layer for index, layer in enumerate(layers)}
 
 

@@ -136,9 +136,10 @@ class Watched(Outside):
         if tokens and name in self.answers:
             start, is_asynchronous = self.answers.pop(name)
             end, scripts = start + tokens, self.requests[name].loads
+            delay = max(1, scripts[0].steps) if scripts else 1
             self.loads[name] = Loading(name, start, end, end, not is_asynchronous, _tables(blocks.get_block_ids()))
             self.traffic.loads.append(self.loads[name])
-            self.due["load", name] = 1 + is_asynchronous * max([1, *(script.steps for script in scripts[:1])])
+            self.due["load", name] = 1 + delay if is_asynchronous else 1
 
     def _on_load_job(self, job: Job) -> None:
         self.load_jobs[job.request] = job.number

@@ -6,10 +6,9 @@ adapter reads what they name with no default. Thus a rename is an error, and can
 
 import re
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
-from kvspec.engines.inspection import source_of
+from kvspec.engines.inspection import package_folder, source_of
 
 FIRST_SEEN = {
     "0.9.2": ("SchedulingPolicy", "MambaManager", "pooler_output"),
@@ -42,17 +41,10 @@ _FILES = (
 )
 
 
-def package_folder() -> Path:
-    spec = find_spec("vllm")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("No module named 'vllm'")
-    return Path(spec.origin).parent
-
-
 @cache
 def has(name: str) -> bool:
     """Whether this vLLM has it, or must have it. Every release has what the table does not list."""
-    return name not in too_new_for(package_folder())
+    return name not in too_new_for(package_folder("vllm"))
 
 
 @cache

@@ -10,11 +10,11 @@ from vllm.v1 import kv_cache_interface as specs
 from vllm.v1.core import single_type_kv_cache_manager as managers
 from vllm.v1.core.sched.output import SchedulerOutput
 
-from kvspec.engines.inspection import left_alone, source_of
+from kvspec.engines.inspection import left_alone, package_folder, source_of
 from kvspec.engines.vllm import connector
 from kvspec.engines.vllm.flags import FLAG_NAMES
 from kvspec.engines.vllm.models import KINDS
-from kvspec.engines.vllm.release import has, package_folder
+from kvspec.engines.vllm.release import has
 
 _ABOUT_SCHEDULING = ("SchedulerConfig", "CacheConfig", "SpeculativeConfig", "KVTransferConfig")
 """All their fields count. Of any other config class, those count that the scheduler or the cache manager reads."""
@@ -69,7 +69,7 @@ def _layer_settings() -> list[str]:
 
 
 def _other_settings() -> list[str]:
-    read = set(re.findall(r"(?<=config\.)\w+", source_of(package_folder(), ["v1/core/**/*.py"])))
+    read = set(re.findall(r"(?<=config\.)\w+", source_of(package_folder("vllm"), ["v1/core/**/*.py"])))
     classes = [each for name, each in vars(configs).items() if is_dataclass(each) and name not in _ABOUT_SCHEDULING]
     listed = _fields(*(getattr(configs, name) for name in _ABOUT_SCHEDULING))
     return [name for name in _fields(*classes) if name in read and name not in listed and not name.endswith("_config")]

@@ -1,9 +1,21 @@
 """Tells an adapter's own errors from its engine's."""
 
+import sys
 from traceback import walk_tb
+from types import FrameType
 
 from kvspec.harness.player import crash_of
 from kvspec.spec.errors import KvspecError
+
+
+def frames_of(error: BaseException) -> list[FrameType]:
+    """Without the standard library and `__getattr__`, which only tell their caller that a name is missing."""
+    return [
+        frame
+        for frame, _ in walk_tb(error.__traceback__)
+        if frame.f_code.co_name != "__getattr__"
+        and str(frame.f_globals.get("__name__")).partition(".")[0] not in sys.stdlib_module_names
+    ]
 
 
 class Seam:
@@ -14,8 +26,7 @@ class Seam:
     """What is raised in here, or in kvspec, means that the adapter is out of date. That is no finding."""
 
     def disown(self, error: BaseException) -> None:
-        *_, (frame, _) = walk_tb(error.__traceback__)
-        module = f"{frame.f_globals.get('__name__')}."
+        module = f"{frames_of(error)[-1].f_globals.get('__name__')}."
         if module.startswith(("kvspec.", f"{self.own_module}.")):
             raise KvspecError(
                 f"cannot drive {self.description}: the adapter fails with {crash_of(error).detail}"

@@ -1,0 +1,177 @@
+"""All that differs between SGLang's kinds of cache, in a class for each. A model has a full group and at most one more.
+
+Each group has a pool of its own. The pools are numbered one after the other, as if they were one.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sglang.srt.mem_cache.base_prefix_cache import EvictParams
+
+from kvspec.harness.fake_kv import Stamp
+from kvspec.spec.arithmetic import BlockId, Blocks, Tokens, blocks_for
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
+from kvspec.spec.layout import GroupLayout
+
+HIDDEN_SIZE = 64
+_EVERYTHING = 2**30
+
+Slots = list[int]
+
+
+class Attended(NamedTuple):
+    held: Slots
+    read: Slots
+    written: Slots
+    found: list[Stamp]
+
+
+class Pool:
+    """Full attention."""
+
+    @staticmethod
+    def model(config: Config) -> dict[str, object]:
+        """What the model's `config.json` says beyond its sizes."""
+        return {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+
+    @staticmethod
+    def flags(config: Config) -> dict[str, str]:
+        return {}
+
+    def __init__(self, scheduler: Any, config: Config, first: BlockId) -> None:
+        self.scheduler, self.first = scheduler, first
+        """`first` is its page 0, which stands for no page."""
+        self.page: Tokens = scheduler.page_size
+        self.layout = GroupLayout("full", self.page)
+        allocator = scheduler.token_to_kv_pool_allocator
+        self.allocator = allocator.full_attn_allocator if scheduler.is_hybrid_swa else allocator
+        self.evict_all: dict[str, object] = {"num_tokens": _EVERYTHING}
+        self.memory: dict[int, Stamp] = {}
+
+    @property
+    def size(self) -> Blocks:
+        return int(self.allocator.size // self.page + 1)
+
+    def blocks(self, slots: Iterable[int]) -> tuple[BlockId, ...]:
+        return tuple(dict.fromkeys(self.first + slot // self.page for slot in slots))
+
+    def free(self) -> list[BlockId]:
+        """Without those that the radix cache keeps."""
+        lists = [getattr(self.allocator, name, None) for name in ("free_pages", "release_pages", "free_slots")]
+        lists += getattr(self.allocator, "staged_pages", ())
+        free = [self.first + page for pages in lists if pages is not None for page in pages.tolist()]
+        # Which lists there are differs by allocator and release. One that is missed would look like a leak.
+        if len(free) * self.page != self.allocator.available_size():
+            raise LookupError(f"the known free lists of {type(self.allocator).__name__} disagree with available_size")
+        return free
+
+    def before_forward(self, batch: Any) -> None:
+        pass
+
+    def attend(self, row: int, table: Slots, new: Slots, stamps: list[Stamp]) -> Attended:
+        """Writes a request's new tokens, and reads what they attend to. The slots given are the full pool's."""
+        self.memory.update(zip(new, stamps, strict=True))
+        read = table[self.layout.first_read(len(table) - len(new)) :]
+        return Attended(table, read, new, [self.memory.get(slot, 0) for slot in read])
+
+
+class WindowPool(Pool):
+    @staticmethod
+    def model(config: Config) -> dict[str, object]:
+        return {
+            "architectures": ["GptOssForCausalLM"],
+            "model_type": "gpt_oss",
+            "layer_types": ["sliding_attention", "full_attention"],
+            "sliding_window": config.groups[-1].span,
+            "num_local_experts": 2,
+            "num_experts_per_tok": 1,
+            "swiglu_limit": 7.0,
+            # By default it would build a table for 131,072 positions at each start.
+            "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
+        }
+
+    @staticmethod
+    def flags(config: Config) -> dict[str, str]:
+        if config.groups[-1].span == 1:
+            raise Unsupported("SGLang is driven with a window of 2 or more")
+        # GPT-OSS refuses torch_native by name, and intel_amx falls back to it.
+        return {"--attention-backend": "intel_amx"}
+
+    def __init__(self, scheduler: Any, config: Config, first: BlockId) -> None:
+        super().__init__(scheduler, config, first)
+        if not scheduler.is_hybrid_swa:
+            raise Unsupported("with these flags, SGLang keeps no pool for the window")
+        self.allocator = scheduler.token_to_kv_pool_allocator.swa_attn_allocator
+        lag = blocks_for(config.max_model_len, self.page)
+        self.layout = GroupLayout("window", self.page, config.groups[-1].span, release_lag=lag)
+        is_older = hasattr(EvictParams, "swa_num_tokens")
+        self.evict_all = {"swa_num_tokens": _EVERYTHING} if is_older else {"window_num_tokens": {"swa": _EVERYTHING}}
+
+    def attend(self, row: int, table: Slots, new: Slots, stamps: list[Stamp]) -> Attended:
+        own = self.scheduler.token_to_kv_pool_allocator.full_to_swa_index_mapping
+        return super().attend(row, own[table].tolist(), own[new].tolist(), stamps)
+
+
+class MambaPool(Pool):
+    @staticmethod
+    def model(config: Config) -> dict[str, object]:
+        return {
+            "architectures": ["Qwen3NextForCausalLM"],
+            "model_type": "qwen3_next",
+            "full_attention_interval": 2,
+            **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads", "num_experts_per_tok"), 1),
+            **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 32),
+            **dict.fromkeys(("moe_intermediate_size", "shared_expert_intermediate_size"), HIDDEN_SIZE),
+            "num_experts": 2,
+        }
+
+    @staticmethod
+    def flags(config: Config) -> dict[str, str]:
+        if config.prefix_cache and (config.async_steps or config.block_size > 1):
+            raise Unsupported("cached Mamba states with overlap or pages need the strategy extra_buffer, and a GPU")
+        # Otherwise this pool would take half of the machine's memory.
+        return {"--max-mamba-cache-size": str(5 * config.max_running), "--mamba-ssm-dtype": "float32"}
+
+    def __init__(self, scheduler: Any, config: Config, first: BlockId) -> None:
+        super().__init__(scheduler, config, first)
+        self.allocator, self.page = scheduler.req_to_token_pool.mamba_allocator, 1
+        self.layout = GroupLayout("mamba", config.max_model_len)
+        self.evict_all = {"mamba_num": _EVERYTHING}
+        # The stamps go in the pool's own tensor, since SGLang copies states from slot to slot.
+        self.states = scheduler.req_to_token_pool.mamba_pool.mamba_cache.temporal
+        self.states.zero_()
+
+    def before_forward(self, batch: Any) -> None:
+        """The real forward pass begins with this."""
+        self.scheduler.tp_worker.model_runner._maybe_execute_deferred_mamba_cow_and_clear(batch)
+
+    def attend(self, row: int, table: Slots, new: Slots, stamps: list[Stamp]) -> Attended:
+        slot = int(self.scheduler.req_to_token_pool.get_mamba_indices([row])[0])
+        found = [int(self.states[0, slot].flatten()[0])] if len(table) > len(new) else []
+        self.states[0, slot].fill_(stamps[-1])
+        return Attended([slot], [slot], [slot], found)
+
+
+KINDS: dict[tuple[str, ...], type[Pool]] = {
+    ("full",): Pool,
+    ("full", "window"): WindowPool,
+    ("full", "mamba"): MambaPool,
+}
+"""The models that are driven, each with the class of its last group."""
+
+
+def kind_of(config: Config) -> type[Pool]:
+    if (kinds := tuple(group.kind for group in config.groups)) not in KINDS:
+        raise Unsupported(f"SGLang is driven with these groups: {'; '.join(map(' and '.join, KINDS))}")
+    return KINDS[kinds]
+
+
+def pools_of(scheduler: Any, config: Config) -> list[Pool]:
+    full = Pool(scheduler, config, 0)
+    return [full] if len(config.groups) == 1 else [full, kind_of(config)(scheduler, config, int(full.size))]
+
+
+def evict_everything(scheduler: Any, pools: list[Pool]) -> None:
+    """What is not free after this is locked or lost."""
+    scheduler.tree_cache.evict(EvictParams(**pools[0].evict_all | pools[-1].evict_all))
