@@ -1,5 +1,6 @@
-"""SGLang and transformers. One test covers each engine's real release, so that one process starts it."""
+"""SGLang and transformers. The tests of each share a worker, since SGLang takes half a minute to import."""
 
+import re
 from contextlib import closing
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
 from kvspec.generate.walker import Walker
 from kvspec.profiles.catalogue import WITNESSES, faults
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import FEATURES
 from kvspec.spec.scenario import REPLY
 from kvspec.subjects.backends import Target, quietly
 from kvspec.subjects.conformance import conformance
@@ -28,9 +31,21 @@ PLANTED = {
 """The features that it takes, and the properties that may catch it. SGLang raises on a leak that it sees itself."""
 
 
-@pytest.mark.parametrize("name", RELEASES)
-def test_a_real_release_conforms_and_has_only_its_documented_findings(engine, name):
-    target = engine(RELEASES[name])
+@pytest.fixture(scope="module", params=RELEASES)
+def started(request, tmp_path_factory):
+    """Its name, the target, and the file that names the mistake to plant. While that is empty, the engine is stock."""
+    name, switch = request.param, tmp_path_factory.mktemp("planted") / "switch"
+    switch.write_text("")
+    engine = parse_engine(RELEASES[name])
+    how = launch(engine, quietly)
+    paths, environment = [ROOT / "tests/engines/planting", *how.paths], how.environment | {"PLANTED": str(switch)}
+    how = replace(how, adapter_module=f"planted_{name}", paths=paths, environment=environment)
+    with closing(Worker(how, engine, frozenset(FEATURES))) as worker:
+        yield name, Target(worker, name, worker.ready.lacking, sizes=worker.ready.sizes), switch
+
+
+def test_a_real_release_conforms_and_has_only_its_documented_findings(started):
+    name, target, _ = started
     assert [(check, problem) for check, _, problem in conformance(target) if problem] == []
     assert scope_of(target) == NEWEST[name]
     known = {fault.witness: fault.keys[0] for fault in faults() if fault.engine == name}
@@ -43,20 +58,25 @@ def test_a_real_release_conforms_and_has_only_its_documented_findings(engine, na
     assert target.examine(scenario(add("a", 1, segment=REPLY))).verdict == "holds"
 
 
-@pytest.mark.parametrize("name", RELEASES)
-def test_planted_mistakes_are_caught(tmp_path, name):
-    engine, switch = parse_engine(RELEASES[name]), tmp_path / "planted"
-    how = launch(engine, quietly)
-    paths, environment = [ROOT / "tests/engines/planting", *how.paths], how.environment | {"PLANTED": str(switch)}
+def test_settings_are_listed_as_not_checked_and_a_scenario_cannot_set_just_any(started):
+    name, target, _ = started
+    left, varied = {"sglang": ("max_queued_requests", "schedule_policy"), "transformers": ("seed", "safety_margin")}[
+        name
+    ]
+    listed = re.findall(r"\w+", " ".join(target.examine(scenario(add("a", 1))).not_checked))
+    assert left in listed
+    assert varied not in listed
+    with pytest.raises(KvspecError, match="--trust-remote-code"):
+        target.examine(scenario(add("a", 1), engine_args={"--trust-remote-code": ""}))
+
+
+@pytest.mark.parametrize("mistake", PLANTED)
+def test_a_planted_mistake_is_caught(started, mistake):
+    (_, target, switch), (features, properties) = started, PLANTED[mistake]
+    switch.write_text(mistake)
+    walker = Walker(1, frozenset(features), target.sizes)
+    finding = next(filter(None, (target.examine(walker.scenario()).finding for _ in range(600))), None)
     switch.write_text("")
-    how = replace(how, adapter_module=f"planted_{name}", paths=paths, environment=environment)
-    with closing(Worker(how, engine, frozenset())) as worker:
-        target = Target(worker, name, sizes=worker.ready.sizes)
-        for mistake, (features, properties) in PLANTED.items():
-            switch.write_text(mistake)
-            walker = Walker(1, frozenset(features), target.sizes)
-            finding = next(filter(None, (target.examine(walker.scenario()).finding for _ in range(600))), None)
-            assert finding and finding.violation.property in properties, (mistake, finding and finding.violation)
-            switch.write_text("")
-            target.restart()
-            assert target.examine(finding.scenario).verdict == "holds", mistake
+    target.restart()
+    assert finding.violation.property in properties, finding.violation
+    assert target.examine(finding.scenario).verdict == "holds"
