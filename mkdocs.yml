@@ -28,5 +28,5 @@ markdown_extensions:
 nav:
   - Start: [index.md, mamba-hang.md, limits.md]
   - Use: [usage.md, lint.md, ci.md, known-findings.md, scaling.md, diff.md, engines.md, plugins.md, other-engines.md, buckets.md, formats.md]
-  - Extend: [architecture.md, contract.md, properties.md, reference.md, proofs.md, models.md, adapters.md]
+  - Extend: [architecture.md, contract.md, glossary.md, properties.md, reference.md, proofs.md, models.md, adapters.md]
   - Results: [findings.md, benchmark.md, measurements.md, speed.md]

@@ -19,7 +19,7 @@ def window_bound(history: History, step: Scheduled) -> Iterator[Violation]:
             if len(blocks) > (bound := _bound(layout, group)) and group.kind != "unknown":
                 message = (
                     f"request {name} holds {len(blocks)} blocks in a {group.kind} group, where "
-                    f"{bound} is the most that it can need ({layout.quote('token_budget')})"
+                    f"{bound} is the most that it can need"
                 )
                 yield Violation("window-bound", "held", message, group.kind, Place(name, index))
 

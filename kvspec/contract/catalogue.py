@@ -72,8 +72,10 @@ OF_SCHEDULERS = {
             "away for ever."
         ),
         clauses={
-            "livelock": "During the drain, the very same step comes 32 times with no output and no new "
-            "position in between.",
+            "livelock": (
+                "During the drain the engine goes round a cycle: a step comes for the 32nd time, with no output and "
+                "no new position since the first."
+            ),
             "stall": "The engine's loop goes on, but issues no tokens.",
         },
         checks={Drained: [liveness.completion]},

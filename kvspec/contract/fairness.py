@@ -38,7 +38,7 @@ def none_is_passed_over(history: History, step: Scheduled) -> Iterator[Violation
         is_left_out = request.running and request.name not in served.union(step.preempted)
         may_join = not layout.separates_phases or request.is_prefilling in phases
         if is_left_out and may_join and _can_go_on(history, request):
-            message = f"request {request.name} is passed over in a step with {tokens} tokens that preempts another"
+            message = f"request {request.name} is passed over in a step that preempts another and has budget to spare"
             yield Violation("fairness", "passed-over", message)
 
 

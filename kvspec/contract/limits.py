@@ -12,10 +12,12 @@ from kvspec.spec.trace import Scheduled, Work
 def batch_limits(history: History, step: Scheduled) -> Iterator[Violation]:
     """A step keeps the token budget, with the drafter's share, and the limits on running requests and adapters."""
     layout = history.layout
-    counted = (work for work in step.work if layout.budget_counts_decodes or not _is_decode(history, work))
-    tokens = sum(work.count + layout.draft_slots for work in counted)
-    if tokens > layout.token_budget:
-        message = f"a step takes {tokens} tokens, over {layout.quote('token_budget')}"
+    counted = [work for work in step.work if layout.budget_counts_decodes or not _is_decode(history, work)]
+    share = layout.draft_slots * len(counted)
+    tokens = sum(work.count for work in counted)
+    if tokens + share > layout.token_budget:
+        drafter = f" and its drafter {share} more" if share else ""
+        message = f"a step takes {tokens} tokens{drafter}, over {layout.quote('token_budget')}"
         yield Violation("step-limits", "budget", message)
     served = {work.request for work in step.work}
     running = len(served if layout.caps_batches_only else served | _staying(history, step))

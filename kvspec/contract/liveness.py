@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from kvspec.contract.history import History
 from kvspec.contract.request import Request
-from kvspec.harness.drain import EMPTY_STEPS_ALLOWED, LAPS
+from kvspec.harness.drain import EMPTY_STEPS_ALLOWED
 from kvspec.spec.finding import Place, Violation
+from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Crashed, Drained, Idle, Scheduled
 
 
@@ -13,26 +14,17 @@ def progress(history: History, step: Scheduled) -> Iterator[Violation]:
     """With work pending and nothing outstanding, the engine schedules a token within a few steps."""
     if history.empty_steps <= EMPTY_STEPS_ALLOWED:
         return
-    layout = history.layout
     stall = f"{history.empty_steps} steps in a row schedule nothing"
     if step.refused:
         refused = history.requests[step.refused[0]]
-        yield Violation(
-            "progress",
-            "never-fits",
-            f"{stall}: {_describe(refused)} is refused blocks with {step.free} of "
-            f"{layout.pool_blocks} free ({layout.quote('max_model_len')}, {layout.quote('block_size')})",
-            _in_the_way(history, refused.name),
-            Place(refused.name),
-        )
+        message = f"{stall}: {_describe(refused)} is refused blocks with {_pool(history, step)}"
+        yield Violation("progress", "never-fits", message, _in_the_way(history, refused.name), Place(refused.name))
     else:
-        yield Violation(
-            "progress",
-            "zero-tokens",
-            f"{stall} although {_first_pending(history)} has work and no allocation is refused "
-            f"({layout.quote('token_budget')}, {layout.quote('block_size')})",
-            place=Place(next(iter(history.pending))),
-        )
+        first = next(iter(history.pending.values()))
+        message = f"{stall} although {_describe(first)} has work and no allocation is refused"
+        if squeeze := _too_little_room(history.layout, first):
+            message += f": {squeeze}"
+        yield Violation("progress", "zero-tokens", message, place=Place(first.name))
 
 
 def no_request_is_lost(history: History, _: Idle) -> Iterator[Violation]:
@@ -46,13 +38,11 @@ def no_request_is_lost(history: History, _: Idle) -> Iterator[Violation]:
 def completion(history: History, drained: Drained) -> Iterator[Violation]:
     """Once arrivals stop, every accepted request finishes."""
     if history.pending and drained.end == "cycling":
-        layout = history.layout
-        yield Violation(
-            "completion",
-            "livelock",
-            f"{_first_pending(history)} never finishes: the same step came {LAPS} times with nothing gained "
-            f"({layout.pool_blocks} blocks, {layout.quote('token_budget')}, {layout.quote('block_size')})",
+        message = (
+            f"{_first_pending(history)} never finishes: the engine goes round a cycle of steps with nothing gained, "
+            f"in a pool of {history.layout.pool_blocks} blocks"
         )
+        yield Violation("completion", "livelock", message)
     elif history.pending and drained.end == "stalled":
         message = f"{_first_pending(history)} never finishes: the engine's loop goes on, but runs no tokens"
         yield Violation("completion", "stall", message)
@@ -65,8 +55,47 @@ def no_crash(crash: Crashed) -> Iterator[Violation]:
 
 def _in_the_way(history: History, refused: str) -> str:
     """Queued requests that hold blocks, after a load or a turn, point to another cause than too small a pool."""
-    parked = {name for name, request in history.pending.items() if any(request.held) and not request.running}
+    parked = _parked(history)
     return "parked" if refused in parked else "behind-parked" if parked else ""
+
+
+def _parked(history: History) -> list[str]:
+    return [name for name, request in history.pending.items() if any(request.held) and not request.running]
+
+
+def _pool(history: History, step: Scheduled) -> str:
+    layout = history.layout
+    text = f"{step.free} of {layout.pool_blocks} free"
+    if layout.watermark:
+        text += f" and a watermark of {layout.watermark}"
+    if parked := _parked(history):
+        text += f", while blocks are held in the queue by {', '.join(parked)}"
+    return text
+
+
+def _too_little_room(layout: Layout, request: Request) -> str:
+    """Names a limit only if it is less than something that the request computes in one piece."""
+    room, limit = layout.token_budget - layout.draft_slots, layout.quote("token_budget")
+    if layout.draft_slots:
+        limit += f", less {layout.draft_slots} for the drafter"
+    if 0 < layout.long_prefill_threshold < room:
+        room, limit = layout.long_prefill_threshold, layout.quote("long_prefill_threshold")
+    left, pieces = request.known - request.computed, []
+    if layout.whole_prompts:
+        pieces.append((left, f"its {left} tokens stay whole, since chunked prefill is off"))
+    if layout.encoder and layout.encoder.whole_items:
+        ahead = (item for item in request.items if item.end > request.computed)
+        pieces += ((item.length, f"its item of {item.length} tokens stays whole") for item in ahead)
+    if layout.caches_states:
+        pieces.append(
+            (layout.block_size, f"Mamba states are cached only at block edges ({layout.quote('block_size')})")
+        )
+    if layout.drafts:
+        pieces.append(
+            (1 + layout.drafts, f"a token with its drafts takes {1 + layout.drafts} ({layout.quote('drafts')})")
+        )
+    too_large = " and ".join(text for tokens, text in pieces if tokens > room)
+    return f"a step has room for {room} of its tokens ({limit}), but {too_large}" if too_large else ""
 
 
 def _describe(request: Request) -> str:

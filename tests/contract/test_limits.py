@@ -35,3 +35,12 @@ def test_a_resets_victim_keeps_its_seat_until_the_worker_hears(newcomers, unseat
     issue(history, Scheduled([], 0, unseated=unseated))
     step = Scheduled([Work(name, 0, 4, admitted=True) for name in newcomers], 0)
     assert keys(limits.batch_limits(history, step)) == broken
+
+
+def test_the_drafters_share_counts_toward_the_budget_and_is_named():
+    history = history_of(add("a", 4), add("b", 4), declared={"draft_slots": 1})
+    steps = (Scheduled([Work("a", 0, 3, admitted=True), Work("b", 0, count, admitted=True)], 0) for count in (3, 4))
+    assert [[each.message for each in limits.batch_limits(history, step)] for step in steps] == [
+        [],
+        ["a step takes 7 tokens and its drafter 2 more, over token_budget 8"],
+    ]

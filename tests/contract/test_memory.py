@@ -114,3 +114,10 @@ def test_a_write_replaces_its_own_slots_and_no_others():
     shadow.write(7, tag, 0, [1, 2, 3, 4])
     shadow.write(7, tag, 1, [8, 9])
     assert shadow.holds(7, tag, 0, [1, 8, 9, 4])
+
+
+def test_a_write_leaves_the_slots_after_it_where_they_are():
+    shadow, tag = Shadow(), (0, "", "")
+    shadow.write(1, tag, 0, [5, 6, 7, 8])
+    shadow.write(1, tag, 1, [9])
+    assert shadow.holds(1, tag, 0, [5, 9, 7, 8])

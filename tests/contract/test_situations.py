@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 import pytest
+from histories import RUNNING, history_of
 from support import REFERENCE, add, scenario
 
 from kvspec.contract.catalogue import OF_SCHEDULERS
-from kvspec.contract.situations import exercised, in_play, reachable_with
+from kvspec.contract.shadow import Shadow
+from kvspec.contract.situations import exercised, in_play, reachable_with, situations, step_situations
 from kvspec.harness.fake_model import text_of
 from kvspec.spec.config import Group
 from kvspec.spec.features import FEATURES
+from kvspec.spec.layout import GroupLayout
 from kvspec.spec.scenario import REPLY, Abort, Grammar, Input, Load, Pause, Reset, Step
+from kvspec.spec.trace import Idle, Paused, Scheduled, Work
 from kvspec.subjects.verdict import examine, judge_run
 
 CACHED = {"prefix_cache": True}
@@ -124,3 +128,47 @@ def test_no_run_exercises_a_policy_that_is_not_declared(name):
 @pytest.mark.parametrize("feature", FEATURES)
 def test_a_feature_that_is_on_but_does_nothing_is_not_in_play(feature):
     assert [in_play(feature, examine(REFERENCE, each).situations) for each in IDLE_FEATURES[feature]] == [True, False]
+
+
+def met(history, *work, free=0, **more):
+    step = Scheduled(list(work), free, **more)
+    return set(step_situations(history, Shadow(), step, history.chunks(step)))
+
+
+def test_a_pause_counts_only_with_work_pending():
+    busy, empty = history_of(add("a", 5)), history_of()
+    assert [*situations(busy, Paused(None)), *situations(busy, Idle()), *situations(empty, Paused("keep"))] == []
+    assert list(situations(busy, Paused("keep"))) == ["paused-with-work"]
+
+
+def test_a_refusal_is_the_watermarks_only_if_some_of_the_reserve_is_free():
+    history = history_of(add("a", 5), declared={"watermark": 2})
+    assert [free for free in range(4) if "held-at-watermark" in met(history, free=free, refused=["a"])] == [1, 2]
+
+
+def test_one_request_with_a_context_is_enough_for_a_step_to_read_one():
+    history = history_of(add("a", 5), add("b", 5), a=RUNNING | {"computed": 2})
+    assert "context-read" in met(history, Work("a", 2, 1), Work("b", 0, 5, admitted=True))
+
+
+def test_a_step_without_new_blocks_has_none_to_zero_or_evict():
+    history = history_of(add("a", 5), declared={"groups": (GroupLayout("full", 4, needs_zeroing=True),)} | CACHED)
+    for new_blocks in ((), ((),)):
+        assert met(history, Work("a", 0, 5, new_blocks=new_blocks)) == {"tokens-scheduled"}
+
+
+def test_a_hit_is_on_output_only_past_the_prompt():
+    history = history_of(add("a", 16, 9), declared=CACHED)
+    assert ["hit-on-output" in met(history, Work("a", at, 1, admitted=True)) for at in (16, 17)] == [False, True]
+
+
+@pytest.mark.parametrize(("admitted", "priority", "jumps"), [("b", -1, True), ("b", 0, False), ("a", 1, False)])
+def test_a_jump_passes_a_request_that_is_both_earlier_and_less_urgent(admitted, priority, jumps):
+    history = history_of(add("a", 5), add("b", 5, priority=priority), declared={"policy": "priority"})
+    assert ("priority-jump" in met(history, Work(admitted, 0, 5, admitted=True))) == jumps
+
+
+def test_blocks_that_only_change_places_are_not_released():
+    history = history_of(add("a", 5), a=RUNNING | {"held": ((1, 2),)})
+    released = ["full-release" in met(history, Work("a", 0, 1), held={"a": (now,)}) for now in ((2, 1), (2,))]
+    assert released == [False, True]

@@ -20,7 +20,13 @@ def test_the_same_step_is_a_livelock_at_its_32nd_time():
 
 
 @pytest.mark.parametrize(
-    "gain", [Settled([Output("b", [1])]), Settled([Output("b", [], "stop")]), Scheduled([Work("a", 8, 1)], 0)]
+    "gain",
+    [
+        Settled([Output("b", [1])]),
+        Settled([Output("b", [], "stop")]),
+        Scheduled([Work("a", 4, 5)], 0),
+        Scheduled([Work("b", 0, 1)], 0),
+    ],
 )
 def test_a_token_an_ending_or_a_new_position_starts_the_count_again(gain):
     assert turns_until_the_end([LAP] * (LAPS - 1) + [[gain]] + [LAP] * 40) == ("cycling", 2 * LAPS)

@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import pytest
 from support import REFERENCE, add, scenario
 
 from kvspec.harness import drain
 from kvspec.harness.fake_model import text_of
-from kvspec.spec.scenario import REPLY, Abort, Input, Step
-from kvspec.spec.trace import Settled
+from kvspec.harness.player import Player, crash_of
+from kvspec.harness.resources import OutOfResources
+from kvspec.reference.engine import SOUND
+from kvspec.spec.config import Config
+from kvspec.spec.scenario import REPLY, Abort, Grammar, Input, Resume, Step
+from kvspec.spec.trace import Ignored, Settled
 from kvspec.subjects.verdict import examine
 
 
@@ -42,3 +48,53 @@ def test_drafts_are_proposed_and_accepted_as_scripted(script, sent):
 def test_a_turn_is_ignored_if_it_might_start_past_the_model_length(length, ignored):
     events = (add("a", 3, 2, streaming=True), Input("a", (("b", 2),), 2), Input("a", (("c", length),)))
     assert examine(REFERENCE, scenario(*events)).situations["ignored-event"] == ignored
+
+
+def played(*events, **declared):
+    trace = []
+    instance = SOUND.start(Config(), trace)
+    instance.layout = replace(instance.layout, **declared)
+    player = Player(instance, trace)
+    for event in events:
+        player.apply(event)
+    return player
+
+
+@pytest.mark.parametrize(
+    ("event", "declared", "is_ignored"),
+    [
+        (add("a", 3, salt="x"), {}, False),
+        (add("a", 3, salt="x"), {"takes_salts": False}, True),
+        (add("a", 3, streaming=True), {"pooling": True}, True),
+        (add("a", 3, grammar=Grammar()), {"pooling": True}, True),
+        (Resume(), {}, True),
+    ],
+)
+def test_the_front_end_turns_away_what_the_engine_does_not_take(event, declared, is_ignored):
+    assert (played(event, **declared).trace == [Ignored()]) == is_ignored
+
+
+def test_one_ending_is_due_for_each_turn():
+    events = add("a", 3, streaming=True), Input("a", (("b", 2),))
+    assert [played(*events, *steps).endings_due["a"] for steps in ([], [Step(9)])] == [2, 0]
+
+
+def fail(message, cause):
+    raise ValueError(message) from cause
+
+
+def crash(message, cause=None):
+    with pytest.raises(ValueError) as raised:
+        fail(message, cause)
+    return crash_of(raised.value)
+
+
+def test_a_crash_names_the_innermost_function_and_quotes_its_message_or_its_line():
+    assert crash("").site == "ValueError@fail"
+    assert crash("").detail.endswith("): raise ValueError(message) from cause")
+    assert crash("x" * 400).detail.endswith("): " + "x" * 300)
+
+
+def test_a_crash_that_a_shortage_led_to_is_no_finding():
+    with pytest.raises(OutOfResources):
+        crash("no scheduler", MemoryError())

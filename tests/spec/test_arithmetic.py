@@ -36,3 +36,19 @@ def test_an_admission_may_leave_exactly_the_watermark():
 
 def test_a_mamba_chunk_stops_before_the_last_known_token():
     assert [aligned_chunk(0, 32, known, 16) for known in (32, 33)] == [16, 32]
+
+
+def test_a_threshold_of_one_is_not_off():
+    assert chunk_size(wanted=50, start=0, budget=40, threshold=1, length=100) == 1
+
+
+def test_the_drafters_lookahead_adds_to_a_windows_bound():
+    window = GroupLayout("window", 4, 4)
+    assert [window.bound(steps=1, chunk=2, drafts=1, lookahead=each, length=1000) for each in (0, 1)] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("block", "steps", "drafts", "states"), [(16, 1, 0, 2), (16, 2, 3, 6), (4, 2, 3, 6), (2, 2, 3, 8), (1000, 2, 3, 4)]
+)
+def test_mamba_holds_the_settled_state_one_for_each_edge_and_one_for_each_draft(block, steps, drafts, states):
+    assert GroupLayout("mamba", block).bound(steps=steps, chunk=64, drafts=drafts, lookahead=0, length=1000) == states

@@ -55,3 +55,15 @@ def test_a_name_has_1_to_64_characters():
 def test_a_pooling_model_has_neither_drafts_nor_cross_attention(knobs):
     with pytest.raises(ValueError, match="pooling"):
         Config(pooling=True, **knobs)
+
+
+def test_only_media_in_the_prompt_can_be_kept_whole():
+    Config(whole_media=True, encoder="prompt", media_size=1)
+    with pytest.raises(ValueError, match="whole_media"):
+        Config(whole_media=True, encoder="cross", media_size=1)
+
+
+def test_a_drafter_may_propose_nothing():
+    REQUEST(drafting=((0, 0),))
+    with pytest.raises(ValueError, match="proposed"):
+        REQUEST(drafting=((-1, 0),))
