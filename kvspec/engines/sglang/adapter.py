@@ -25,7 +25,7 @@ from kvspec.engines.sglang.flags import DRIVEN_FLAGS, flags_of, model_folder
 from kvspec.engines.sglang.instance import SglangInstance
 from kvspec.engines.sglang.wire import Wire
 from kvspec.engines.worker.messages import Spent
-from kvspec.engines.worker.seam import Seam
+from kvspec.engines.worker.seam import Seam, plain
 from kvspec.harness.player import crash_of
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
@@ -121,7 +121,7 @@ class Adapter(Seam):
             raise Unsupported(crash_of(error).detail) from error
         except (Exception, SystemExit) as error:
             self.disown(error)
-            raise Refused(" ".join(str(error).split()) or crash_of(error).detail) from error
+            raise Refused(plain(error)) from error
         self.wire.begin(scheduler.run_event_loop)
         return scheduler
 

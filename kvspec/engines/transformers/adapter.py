@@ -14,7 +14,7 @@ from kvspec.engines.arguments import TRANSFORMERS, scenario_arguments
 from kvspec.engines.inspection import left_alone
 from kvspec.engines.names import EngineName
 from kvspec.engines.transformers.instance import FLAG_NAMES, HEAD_SIZE, TransformersInstance
-from kvspec.engines.worker.seam import Seam
+from kvspec.engines.worker.seam import Seam, plain
 from kvspec.harness.fake_model import VOCABULARY
 from kvspec.harness.recorder import require_only
 from kvspec.spec.arithmetic import blocks_for
@@ -68,7 +68,7 @@ class Adapter(Seam):
                 manager.warmup()
         except Exception as error:
             self.disown(error)
-            raise Refused(" ".join(str(error).split())) from error
+            raise Refused(plain(error)) from error
         return TransformersInstance(config, manager, trace, _NOT_CHECKED)
 
 

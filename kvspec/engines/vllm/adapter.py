@@ -18,14 +18,12 @@ from kvspec.engines.inspection import overwrite
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
 from kvspec.engines.vllm import hooks, startup
-from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
-from kvspec.engines.worker.seam import frames_of
+from kvspec.engines.worker.seam import Seam, frames_of, plain
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
-from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Trace
 
 _COVERED = (
@@ -35,14 +33,13 @@ _COVERED = (
 )
 
 
-class Adapter:
+class Adapter(Seam):
     instance_class: type[VllmInstance] = VllmInstance
 
     def __init__(self, engine: EngineName) -> None:
         self.engine = engine
         self.version = vllm.__version__.partition("+")[0]
         self.description = f"vLLM {vllm.__version__}"
-        self.sizes: Sizes = {}
         self.covered_modules = [*_COVERED, *filter(None, [engine.scheduler.rpartition(".")[0]])]
         self.not_checked = [f"whatever needs {', '.join(engine.plugin.stubs)}: stubbed"] if engine.plugin.stubs else []
         engine.plugin.load()

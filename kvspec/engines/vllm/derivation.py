@@ -13,11 +13,11 @@ from vllm.v1.core import kv_cache_utils
 from kvspec.engines.inquiries import Derive, Derived, NotDerived
 from kvspec.engines.inspection import is_a
 from kvspec.engines.vllm import allocator, caches, limits, media, startup
-from kvspec.engines.vllm.errors import plain
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.models import Layer
 from kvspec.engines.vllm.real_model import drafter_of, real_layers, stated_media_size, takes_media
 from kvspec.engines.vllm.real_settings import engine_arguments, real_config
+from kvspec.engines.worker.seam import plain
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
 from kvspec.spec.config import MAX_BLOCKS, Config, Group
 from kvspec.spec.errors import Unsupported

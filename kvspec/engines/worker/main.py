@@ -7,18 +7,18 @@ from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import Any, Protocol
+from typing import Any
 
 from kvspec.engines.controls import why_lacking
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.worker import stubs
 from kvspec.engines.worker.forks import result_or_error, serve_in_forks, warming_up
 from kvspec.engines.worker.messages import Reached, Ready, Restart, Setup, Spent
+from kvspec.engines.worker.seam import Seam
 from kvspec.engines.worker.tracing import Tracer
 from kvspec.engines.worker.watchdog import SPIN_SECONDS, Spinning, watching
 from kvspec.harness.player import Player, run_scenario, start
 from kvspec.spec.config import Config
-from kvspec.spec.engine import Engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Scenario
@@ -26,22 +26,11 @@ from kvspec.spec.sizes import fitted
 from kvspec.spec.trace import Crashed, NotStarted, Outcome, Run, Trace
 
 
-class Adapter(Engine, Protocol):
-    description: str
-    version: str
-
-    def disown(self, error: BaseException) -> None:
-        """Raises KvspecError if the error is the adapter's and not the engine's."""
-
-    def answer(self, question: Any) -> object:
-        """One of `kvspec.engines.inquiries`."""
-
-
-def load(setup: Setup) -> tuple[Adapter, Ready]:
+def load(setup: Setup) -> tuple[Seam, Ready]:
     plugin = setup.engine.plugin
     stubs.stub(*plugin.stubs)
     try:
-        adapter: Adapter = import_module(setup.adapter_module).Adapter(setup.engine)
+        adapter: Seam = import_module(setup.adapter_module).Adapter(setup.engine)
     except KvspecError:
         raise
     except Exception as error:
@@ -49,12 +38,11 @@ def load(setup: Setup) -> tuple[Adapter, Ready]:
         lacks_packages = isinstance(error, ImportError) and not setup.engine.version
         hint = f"; `{name}@VERSION` brings a release and all that it needs" if lacks_packages else ""
         raise KvspecError(f"cannot load {name} in {sys.executable}: {type(error).__name__}: {error}{hint}") from error
-    sizes = {**getattr(adapter, "sizes", {}), **plugin.sizes}
-    is_single_use = getattr(adapter, "is_single_use", False)
+    sizes = {**adapter.sizes, **plugin.sizes}
 
     def play(scenario: Scenario) -> Outcome:
         job = partial(run_scenario, adapter, scenario)
-        return warming_up(job) if is_single_use else job()
+        return warming_up(job) if adapter.is_single_use else job()
 
     # A fault of the harness looks like a refusal, so a config that every engine serves must start.
     if isinstance(plain := play(Scenario(fitted(Config(), sizes), ())), NotStarted):
@@ -77,7 +65,7 @@ def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:
     return NotStarted("unsupported", reason) if (reason := plugin.objection(scenario)) else None
 
 
-def run(adapter: Adapter, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
+def run(adapter: Seam, scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
     trace: Trace = []
     instance = None
     try:
@@ -104,7 +92,7 @@ def main(parent: Connection) -> None:
     adapter, ready = loaded
     parent.send(ready)
 
-    tracer = cache(lambda: Tracer(getattr(adapter, "covered_modules", ())))
+    tracer = cache(lambda: Tracer(adapter.covered_modules))
 
     def answer(message: Any, asker: Connection) -> object:
         if isinstance(message, Reached):

@@ -1,11 +1,16 @@
-"""Tells an adapter's own errors from its engine's."""
+"""The base of every adapter. It tells the adapter's own errors from its engine's."""
 
+import re
 import sys
+from collections.abc import Sequence
 from traceback import walk_tb
 from types import FrameType
+from typing import Any
 
 from kvspec.harness.player import crash_of
+from kvspec.spec.engine import Engine
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.sizes import Sizes
 
 
 def frames_of(error: BaseException) -> list[FrameType]:
@@ -18,10 +23,19 @@ def frames_of(error: BaseException) -> list[FrameType]:
     ]
 
 
-class Seam:
-    """A base class for an adapter."""
+def plain(error: BaseException) -> str:
+    """An engine's message alone, without what pydantic wraps around it."""
+    detail = crash_of(error).detail
+    message = " ".join(str(error).partition(" [type=")[0].split())
+    return re.sub(r"^\d+ validation errors? for \w+ (Value error,|Assertion failed,)?", "", message).strip() or detail
 
+
+class Seam(Engine):
     description: str
+    version: str
+    sizes: Sizes = {}  # noqa: RUF012 (it is replaced, never changed)
+    covered_modules: Sequence[str] = ()
+    is_single_use = False
     own_module = "kvspec"
     """What is raised in here, or in kvspec, means that the adapter is out of date. That is no finding."""
 
@@ -32,5 +46,6 @@ class Seam:
                 f"cannot drive {self.description}: the adapter fails with {crash_of(error).detail}"
             ) from error
 
-    def answer(self, question: object) -> object:
+    def answer(self, question: Any) -> object:
+        """One of `kvspec.engines.inquiries`."""
         raise KvspecError(f"{self.description} cannot be asked about a launch")
