@@ -97,6 +97,19 @@ class WhereRequestsResume(VllmCache):
         return any(group.first_read(edge) // block <= column < edge // block for edge in edges)
 
 
+class StateBeforeTheTurnsEnd(PrefixCache):
+    """A hybrid model caches the Mamba state before a turn's last token, even if an earlier turn has passed it over."""
+
+    def publish(self, chunk: Chunk, end: Position) -> None:
+        super().publish(chunk, end)
+        request, block = chunk.request, self.layout.block_size
+        edge = round_down(request.turn.prompt - 1, block)
+        if self.layout.prefix_cache and len(self.kinds) > 1 and 0 < edge == round_down(min(end, request.known), block):
+            for index, group in enumerate(self.layout.groups):
+                if group.kind == "mamba":
+                    self.enter(request, index, edge // block - 1)
+
+
 def decoded_state(layout: Layout, group: GroupLayout, request: Request) -> Column | None:
     """The column of the cacheable Mamba state at the last block edge of a request's output, if there is one."""
     if group.kind != "mamba" or not layout.prefix_cache:

@@ -23,6 +23,32 @@ class AsideFirst(WaitingQueue):
         return _by_priority(self.parked) + _by_priority(self.others) if self.by_priority else [*self]
 
 
+class HeadOfTheHeapStays(WaitingQueue):
+    """Under priorities, the first request set aside stays first when its next turn gives it a later arrival."""
+
+    head: Request | None = None
+
+    def in_order(self) -> list[Request]:
+        order = super().in_order()
+        return sorted(order, key=lambda request: request is not self.head) if self.by_priority else order
+
+    def append(self, request: Request) -> None:
+        super().append(request)
+        if request in self.parked:
+            self.head = _by_priority([self.head or request, request])[0]
+
+    def put_back(self, request: Request) -> None:
+        super().put_back(request)
+        self._reorder()
+
+    def remove(self, request: Request) -> None:
+        super().remove(request)
+        self._reorder()
+
+    def _reorder(self) -> None:
+        self.head = next(iter(_by_priority(self.parked)), None)
+
+
 class AsideIfItHadToWait(WaitingQueue):
     """A request is set aside once it has been skipped, or if it waits for a grammar or for input."""
 

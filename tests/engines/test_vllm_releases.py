@@ -71,3 +71,9 @@ def test_a_connector_for_disaggregation_loads_and_sends():
     with open_engine("vllm@0.36.0,connector=NixlConnector", frozenset()) as target:
         result = target.examine(scenario(*events, connector="both"))
     assert (result.verdict, result.situations["asynchronous-load"], result.situations["send"]) == ("holds", 1, 1)
+
+
+def test_a_preemption_that_recovers_from_a_failed_load_is_no_fault(engine):
+    failing = add("a", 40, 3, loads=(Load(32, steps=0, fails_at=16),))
+    result = engine("vllm@0.36.0").examine(scenario(failing, connector="consumer", load_failure="recompute"))
+    assert (result.verdict, result.situations["failed-load"], result.situations["preemption"]) == ("holds", 1, 1)

@@ -12,6 +12,7 @@ from kvspec.profiles.twins import TWINS
 from kvspec.profiles.variants import mixins_of, variant
 from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.scenario import REPLY, Add, Input, Step
 from kvspec.subjects.backends import InProcess
 from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import examine
@@ -78,3 +79,32 @@ def test_a_profile_does_what_its_release_does(engine, name):
     summary = searched(Pair(tuple(map(engine, names)), names), 200)
     assert (summary.verdict, summary.findings) == ("holds", [])
     assert summary.steps > 1500
+
+
+LATER_TURNS = {
+    "keeps its place in the heap": scenario(
+        *(add(name, 1, streaming=True) for name in "ab"),
+        Step(3),
+        Input("b", (("more", 1),)),
+        Input("a", (("more", 1),)),
+        priority=True,
+        token_budget=2,
+        max_running=2,
+    ),
+    "caches an earlier state": scenario(
+        add("a", 8, 10, streaming=True),
+        Add("b", (("a", 8), (REPLY, 9))),
+        Input("a", (("more", 2),)),
+        groups=(Group("full"), Group("mamba")),
+        prefix_cache=True,
+        max_running=1,
+    ),
+}
+
+
+@pytest.mark.vllm
+@pytest.mark.parametrize("release", ["0.35.0", "0.36.0"])
+@pytest.mark.parametrize("case", LATER_TURNS)
+def test_a_profile_follows_a_later_turn_that(engine, release, case):
+    names = (f"reference@vllm-{release}", f"vllm@{release}")
+    assert Pair(tuple(map(engine, names)), names).examine(LATER_TURNS[case]).verdict == "holds"
