@@ -45,6 +45,7 @@ def _lines(fault: Fault) -> list[str]:
         "reach": f"{fault.reach}. {fault.settings}",
         "releases": fault.releases,
         "source": f"{fault.source[0].function} in {fault.source[0].file}",
+        "cause": fault.cause,
         "upstream": " ".join(fault.upstream) or "no thread is known",
         "witness": ", ".join(filter(None, (fault.witness, fault.grown))),
     }

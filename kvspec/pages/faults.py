@@ -2,12 +2,19 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from kvspec.profiles.catalogue import Fault, faults
 
 _MARKED = re.compile(r"(<!-- faults: (\S+) (open|fixed) -->\n).*?(<!-- end -->)", re.DOTALL)
+_COLUMNS: dict[str, Callable[[Fault], str]] = {
+    "Fault": lambda fault: f"**[{fault.id}](findings/{fault.witness})**: {fault.title}",
+    "Harm": lambda fault: fault.harm,
+    "Reach": lambda fault: _reach(fault),
+    "Function": lambda fault: f"`{fault.source[0].function}`",
+    "Releases": lambda fault: " ".join([fault.releases + ".", *_threads(fault)]),
+}
 
 
 def with_tables(page: str) -> str:
@@ -16,33 +23,17 @@ def with_tables(page: str) -> str:
     def filled(marked: re.Match[str]) -> str:
         opening, engine, state, closing = marked.groups()
         listed = [each for each in faults() if each.engine == engine and bool(each.fixed_in) == (state == "fixed")]
-        return f"{opening}\n{fault_table(listed)}\n{closing}"
+        columns = _COLUMNS if state == "open" else {name: _COLUMNS[name] for name in ("Fault", "Harm", "Releases")}
+        rows = [[cell(fault) for cell in columns.values()] for fault in listed if fault.witness]
+        table = "".join(f"| {' | '.join(row)} |\n" for row in [list(columns), ["---"] * len(columns), *rows])
+        return f"{opening}\n{table}\n{closing}"
 
     return _MARKED.sub(filled, page)
-
-
-def fault_table(listed: Iterable[Fault]) -> str:
-    rows = [
-        (_name(fault), fault.harm, _reach(fault), _cause(fault), " ".join([fault.releases + ".", *_threads(fault)]))
-        for fault in listed
-    ]
-    head = [("Fault", "Harm", "Reach", "Cause", "Releases and threads"), ("---",) * 5]
-    return "".join(f"| {' | '.join(row)} |\n" for row in head + rows)
-
-
-def _name(fault: Fault) -> str:
-    name = f"[{fault.id}](findings/{fault.witness})" if fault.witness else fault.id
-    return f"**{name}**: {fault.title}. Key: `{'`, `'.join(fault.keys)}`"
 
 
 def _reach(fault: Fault) -> str:
     grown = f" ([grown](findings/{fault.grown}))" if fault.grown else ""
     return f"{fault.reach.capitalize()}{grown}. {fault.settings}"
-
-
-def _cause(fault: Fault) -> str:
-    source = fault.source[0]
-    return f"In `{source.function}` (`{Path(source.file).name}`). {fault.cause}".rstrip()
 
 
 def _threads(fault: Fault) -> list[str]:

@@ -74,7 +74,7 @@ class Fault:
     title: str
     harm: Harm
     reach: Literal["plausible", "unusual"]
-    """Whether a deployment would have its settings, at the sizes that people serve with."""
+    """Whether a deployment would have its settings. docs/findings.md says how that is decided."""
     settings: str
     """What it takes to happen."""
     keys: tuple[str, ...]

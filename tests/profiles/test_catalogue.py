@@ -44,10 +44,13 @@ def test_each_witness_belongs_to_a_fault():
     assert named == set(WITNESSES.rglob("*.json"))
 
 
-def test_the_manual_has_the_present_tables_and_every_fault():
+def test_the_manual_has_the_present_tables_and_counts():
     page = (ROOT / "docs/findings.md").read_text()
     assert page == with_tables(page), "run: python -m kvspec.pages.faults docs/findings.md"
-    assert all(fault.title in page for fault in faults())
+    assert all(fault.title in page for fault in faults() if fault.witness)
+    older, newer = ([fault.reach for fault in OF_VLLM if fault.is_in(release)] for release in ("0.35.0", "0.36.0"))
+    assert f"Of the {len(newer)} faults of 0.36.0, {newer.count('plausible')} are plausible" in page
+    assert f"of the {len(older)} of 0.35.0, {older.count('plausible')}." in page
     assert (ROOT / "docs/findings").resolve() == WITNESSES.resolve()
 
 
@@ -99,13 +102,33 @@ def test_a_release_fails_the_witnesses_of_its_faults_and_no_fixed_one(engine, re
                 assert target.examine(load_scenario(WITNESSES / file)).finding.key.startswith(fault.keys), file
 
 
+def as_served(scenario):
+    """With vLLM's defaults in the place of any odd setting."""
+    config = scenario.config
+    served = replace(
+        config,
+        **dict.fromkeys(("chunked_prefill", "prefix_cache", "async_steps", "reserve_full_prompt"), True),
+        token_budget=max(config.token_budget, 8192, 2 * config.media_size),
+        long_prefill_threshold=config.long_prefill_threshold * (config.long_prefill_threshold >= 512),
+        pool_blocks=max(config.pool, 2**17 // config.block_size),
+        max_model_len=32768,
+        max_running=256,
+        load_failure=config.load_failure.replace("recompute", "fail"),
+    )
+    return replace(scenario, config=served)
+
+
 @pytest.mark.vllm
-def test_what_is_called_plausible_in_vllm_happens_at_serving_sizes(engine):
+def test_a_fault_is_plausible_if_it_happens_with_the_defaults_at_served_sizes(engine):
+    reported_under_recompute = {"failed-load-in-flight", "failed-load-shared"}
     for fault in OF_VLLM:
-        if fault.reach == "plausible" and fault.last_seen in RELEASES:
-            grown = load_scenario(WITNESSES / fault.grown)
-            assert grown.config.pool * grown.config.block_size >= 100_000
-            assert engine(f"vllm@{fault.last_seen}").examine(grown).finding.key.startswith(fault.keys), fault.id
+        assert fault.grown or fault.reach == "unusual" or not fault.witness, fault.id
+        if fault.grown and fault.last_seen in RELEASES:
+            target, grown = engine(f"vllm@{fault.last_seen}"), load_scenario(WITNESSES / fault.grown)
+            assert target.examine(grown).finding.key.startswith(fault.keys), fault.id
+            if fault.is_in("0.35.0"):
+                is_met = fault.reach == "plausible" and fault.id not in reported_under_recompute
+                assert target.examine(as_served(grown)).verdict == ("violated" if is_met else "holds"), fault.id
 
 
 @pytest.mark.vllm
