@@ -10,13 +10,13 @@ from time import monotonic
 
 from ci_jobs import load_recipe, open_pull_request
 
-from kvspec.engines.vllm.install import install
+from kvspec.engines.install.releases import VLLM
 from kvspec.subjects.backends import quietly
 
 
 def time_recipe(scratch: Path) -> None:
     project, page, recipe = scratch / "project", scratch / "page.md", load_recipe("github-pull-request")
-    source = install("0.35.0", "", quietly).paths[0] / "vllm"
+    source = VLLM.install("0.35.0", "", quietly).paths[0] / "vllm"
     shutil.copytree(source, project / "vllm", ignore=shutil.ignore_patterns("_version.py", "__pycache__"))
     open_pull_request(project, "vllm/v1/core/sched/scheduler.py")
     caches = {name: scratch / name for name in ("KVSPEC_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "XDG_CACHE_HOME")}

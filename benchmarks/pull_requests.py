@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-from kvspec.engines.vllm.install import install
+from kvspec.engines.install.releases import VLLM
 from kvspec.files.scenarios import scenario_text
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
@@ -30,7 +30,7 @@ MISTAKES = re.findall(r"^class (\w+)", PLANTED, re.MULTILINE)
 
 def lay_out(folder: Path) -> Path:
     """Makes the head's environment and the base's folder. Returns the head's package."""
-    release = install("0.35.0", "", quietly)
+    release = VLLM.install("0.35.0", "", quietly)
     venv.create(folder / "head", symlinks=True)
     site = next(folder.glob("head/lib/*/site-packages"))
     shutil.copytree(release.paths[0], site, dirs_exist_ok=True)

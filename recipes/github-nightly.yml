@@ -29,10 +29,12 @@ jobs:
           python-version: "3.11"
       - name: Install kvspec
         run: python3 -m venv .kvspec/venv && .kvspec/venv/bin/pip install "$KVSPEC_SOURCE"
+      - name: Note the versions that kvspec installs
+        run: .kvspec/venv/bin/kvspec engines lock > .kvspec/lock.txt
       - uses: actions/cache@v4
         with:
           path: ~/.cache/kvspec
-          key: kvspec-${{ steps.python.outputs.python-version }}-${{ hashFiles('.github/workflows/kvspec*') }}
+          key: kvspec-${{ steps.python.outputs.python-version }}-${{ hashFiles('.kvspec/lock.txt', '.github/workflows/kvspec*') }}
       - name: Search
         run: >
           .kvspec/venv/bin/kvspec check "$ENGINE" --time "$SEARCH_SECONDS" --baseline "$BASELINE"

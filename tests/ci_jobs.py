@@ -50,7 +50,7 @@ def open_pull_request(project, edited):
     It ends on the merge of the two, as GitHub checks it out. kvspec's source is where the recipes look for it.
     """
     source = project / "third_party/kvspec"
-    for folder in ("docs", "kvspec", "models", "proofs"):
+    for folder in ("docs", "kvspec"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("LICENSE", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, source)

@@ -388,6 +388,14 @@ def show(engine: Annotated[str, typer.Argument(help="An engine, as for check.")]
 
 
 @engines.command()
+def lock() -> None:
+    """Print the versions of all packages that engines are run with, as for a CI cache's key."""
+    from kvspec.engines.install.environment import lock_text
+
+    print(lock_text(), end="")
+
+
+@engines.command()
 def remove(
     names: Annotated[list[str] | None, typer.Argument(help="As listed, such as vllm@0.16.0.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Remove all that kvspec has installed.")] = False,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from kvspec.engines.install.environment import Installation
+from kvspec.engines.install.releases import Installation
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch
 from kvspec.spec.errors import KvspecError

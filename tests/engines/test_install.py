@@ -13,7 +13,7 @@ import pytest
 from support import assert_bad_input, kvspec
 
 from kvspec.engines.install import store
-from kvspec.engines.vllm.install import install
+from kvspec.engines.install.releases import VLLM
 from kvspec.subjects.backends import quietly
 
 
@@ -31,7 +31,7 @@ def private_cache_and_index(tmp_path, monkeypatch):
 
 
 def test_a_release_comes_from_the_users_pip_settings_and_is_listed_and_removed(tmp_path):
-    (folder,) = install("v0.99", sys.executable, quietly).paths
+    (folder,) = VLLM.install("v0.99", sys.executable, quietly).paths
     assert [path.name for path in (folder / "vllm").iterdir()] == ["__init__.py"]
     assert "vllm@0.99.0" in kvspec("engines", cwd=tmp_path).stdout
     assert kvspec("engines", "remove", "vllm@0.99.0", cwd=tmp_path).returncode == 0
@@ -64,7 +64,7 @@ def test_two_runs_at_once_build_once():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_install_that_is_cut_off_starts_afresh(number):
     code = (
-        "import time; from kvspec.engines import store; "
+        "import time; from kvspec.engines.install import store; "
         "store.ensure('entry', lambda folder: ((folder / 'half').touch(), time.sleep(60)), print)"
     )
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from support import add, assert_bad_input, kvspec, scenario
 
-from kvspec.engines.vllm.install import install
+from kvspec.engines.install.releases import VLLM
 from kvspec.engines.vllm.release import FIRST_SEEN, too_new_for
 from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
@@ -48,7 +48,7 @@ def edit(file, pattern, replacement):
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """Its name as an engine, on a Python that has vLLM's dependencies but no vLLM. It has no version."""
-    release, folder = install("0.36.0", "", quietly), tmp_path_factory.mktemp("checkout")
+    release, folder = VLLM.install("0.36.0", "", quietly), tmp_path_factory.mktemp("checkout")
     (package := folder / "vllm").mkdir()
     for entry in (release.paths[0] / "vllm").iterdir():
         if entry.name in ("v1", "engine", "config", "__pycache__"):
@@ -114,4 +114,4 @@ def test_a_misspelt_hook_is_named(tmp_path):
 def test_a_release_is_let_off_exactly_what_came_after_it(version):
     later = [row for release, row in FIRST_SEEN.items() if int(release.split(".")[1]) > int(version.split(".")[1])]
     later += [FIRST_SEEN["0.9.2"]] if version == "0.9.1" else []
-    assert too_new_for(install(version, "", quietly).paths[0] / "vllm") == {name for row in later for name in row}
+    assert too_new_for(VLLM.install(version, "", quietly).paths[0] / "vllm") == {name for row in later for name in row}

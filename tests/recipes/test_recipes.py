@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
 import pytest
 from ci_jobs import git, load_recipe, open_pull_request
 from support import ROOT, kvspec
 
+from kvspec.engines.install.environment import lock_text
 from kvspec.engines.names import parse_engine
 
 FAULTY = "reference@vllm-0.16.0"
@@ -35,7 +36,8 @@ def project(tmp_path_factory):
     # Installing kvspec's dependencies again takes long, so they are borrowed.
     result = load_recipe("github-pull-request").run([INSTALL], folder, PIP_NO_DEPS=1)
     assert result.returncode == 0, result.stderr
-    (next(folder.glob(".kvspec/venv/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    dependencies = Path(pytest.__file__).parents[1]
+    (next(folder.glob(".kvspec/venv/lib/*/site-packages")) / "borrowed.pth").write_text(str(dependencies))
     return folder
 
 
@@ -80,6 +82,14 @@ def test_a_night_fails_only_on_what_the_baseline_lacks(project, service):
     kvspec("check", FAULTY, "--scenarios=1", f"--baseline={baseline}", "--update-baseline", cwd=project)
     status, page = job(f"{service}-nightly", project, **variables)
     assert (status, "in the baseline" in page) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["github-pull-request", "github-nightly"])
+def test_the_caches_key_holds_the_lock(project, name):
+    recipe = load_recipe(name)
+    assert recipe.run(recipe.commands[1:2], project).returncode == 0
+    assert (project / ".kvspec/lock.txt").read_text() == lock_text()
+    assert "hashFiles('.kvspec/lock.txt'" in (ROOT / f"recipes/{name}.yml").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

@@ -5,10 +5,10 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from kvspec.engines.install import store
-from kvspec.engines.install.distributions import unpack_sdist, unpack_wheel
 from kvspec.engines.install.pip import PipFailed
 from kvspec.engines.install.releases import VLLM
 from kvspec.engines.install.store import Progress
+from kvspec.engines.install.unpacking import unpack_sdist, unpack_wheel
 from kvspec.spec.errors import KvspecError
 
 _NAMED_AFTER_ANOTHER = {"0.14.0": "0.14.1"}

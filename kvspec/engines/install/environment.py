@@ -1,73 +1,78 @@
-"""The one CPU environment that all installed engines share, and the packages that some put in front of it."""
+"""The one CPU environment that all installed engines share, and the packages that a release puts in front of it.
 
+Every package comes at the version in lock/, so that a finding replays later. .ci/lock_engines.py writes the lock.
+"""
+
+import os
 import platform
 import sys
+import tomllib
 import venv
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+
+from packaging.version import Version
 
 from kvspec.engines.install import store
 from kvspec.engines.install.pip import PipFailed, pip
 from kvspec.engines.install.store import Progress
 
-TORCH = "torch==2.13.0"
-TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+ENVIRONMENT = Path(__file__).with_name("lock") / "environment.txt"
+OVERLAYS = ENVIRONMENT.with_name("overlays.toml")
 
-PACKAGES = Path(__file__).with_name("requirements.txt")
-# These would bring Triton or another torch with them.
-PACKAGES_WITHOUT_DEPENDENCIES = ["apache-tvm-ffi", "compressed-tensors", "loguru", "xgrammar"]
+# On Linux, the build without +cpu is for CUDA and takes several GB.
+TORCH = "torch==2.13.0+cpu" if sys.platform == "linux" else "torch==2.13.0"
+TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
-@dataclass(frozen=True)
-class Installation:
-    python: Path
-    paths: tuple[Path, ...]
-    """The release, then what it needs in front of the environment's own packages."""
+def lock_text() -> str:
+    return "\n".join([TORCH, ENVIRONMENT.read_text(), OVERLAYS.read_text()])
 
 
 def shared_python(progress: Progress) -> Path:
-    environment = store.ensure(_environment_name(), lambda folder: _build_environment(folder, progress), progress)
-    return environment / "bin" / "python"
+    def build(folder: Path) -> None:
+        venv.create(folder, symlinks=True)
+        python = folder / "bin" / "python"
+        _install_torch(python, progress)
+        _install("the engines' dependencies", ["--requirement", str(ENVIRONMENT)], python, progress)
+
+    name = _entry_name("environment", [sys.base_prefix, TORCH, ENVIRONMENT.read_text()])
+    return store.ensure(name, build, progress) / "bin" / "python"
 
 
-def overlay(name: str, packages: Sequence[str], python: Path, progress: Progress) -> Path:
-    """A folder with just these packages. Their own requirements could replace torch."""
+def overlays(engine: str, release: Version, python: Path, progress: Progress) -> list[Path]:
+    """A folder with the packages that the release needs otherwise than the environment has them, if there are any."""
+    if not (pins := overlay_pins(engine, release)):
+        return []
 
     def build(folder: Path) -> None:
-        arguments = ["install", "--no-deps", "--no-compile", "--target", str(folder), *packages]
-        pip(arguments, f"install {name}", lambda line: progress(f"installing {name}: {line}", None), python)
+        _install(f"what {engine} {release} pins", ["--target", str(folder), *pins], python, progress)
 
-    return store.ensure(f"{name}-{sys.implementation.cache_tag}", build, progress)
-
-
-def _environment_name() -> str:
-    recipe = (sys.base_prefix, platform.machine(), TORCH, PACKAGES.read_text(), PACKAGES_WITHOUT_DEPENDENCIES)
-    return f"environment-{sys.implementation.cache_tag}-{sha256(repr(recipe).encode()).hexdigest()[:8]}"
+    return [store.ensure(_entry_name(f"{engine}-pins", pins), build, progress)]
 
 
-def _build_environment(folder: Path, progress: Progress) -> None:
-    venv.create(folder, symlinks=True)
-    python = folder / "bin" / "python"
+def overlay_pins(engine: str, release: Version) -> list[str]:
+    """Each row of the lock holds from its release up to the next row's. The last also serves later releases."""
+    rows: dict[str, list[str]] = tomllib.loads(OVERLAYS.read_text())[engine]
+    return rows[max((first for first in rows if Version(first) <= release), key=Version)]
 
-    def add(arguments: list[str], what: str, done: float) -> None:
-        progress(f"installing {what}", done)
-        pip(
-            ["install", "--no-compile", *arguments],
-            f"install {what}",
-            lambda line: progress(f"installing {what}: {line}", done),
-            python,
-        )
 
+def _entry_name(kind: str, contents: Sequence[str]) -> str:
+    digest = sha256(repr([platform.machine(), *contents]).encode()).hexdigest()[:8]
+    return f"{kind}-{sys.implementation.cache_tag}-{digest}"
+
+
+def _install_torch(python: Path, progress: Progress) -> None:
+    # A machine with a folder of wheels is often one that cannot reach PyTorch's index, and pip would wait for it.
+    index = [] if os.environ.get("PIP_FIND_LINKS") else ["--extra-index-url", TORCH_INDEX]
     try:
-        add([f"{TORCH}+cpu"], "torch for the CPU", 0)
-    except PipFailed:
-        try:
-            add([f"{TORCH}+cpu", "--extra-index-url", TORCH_CPU_INDEX, "--retries=1"], "torch for the CPU", 0.1)
-        except PipFailed:
-            add([TORCH], "the default torch, as no CPU build was found (several GB on Linux)", 0.2)
-    add(["--requirement", str(PACKAGES)], "the engines' dependencies", 0.4)
-    add(["--no-deps", *PACKAGES_WITHOUT_DEPENDENCIES], "the engines' dependencies", 0.9)
-    # transformers 5 brings this, and an older transformers imports it, if it is there, and then fails.
-    pip(["uninstall", "--yes", "kernels"], "remove the package kernels", lambda line: None, python)
+        _install("torch for the CPU", [TORCH, *index], python, progress)
+    except PipFailed as error:
+        raise PipFailed(f"{error}; PIP_FIND_LINKS can name a folder that has the wheel of {TORCH}") from None
+
+
+def _install(what: str, packages: Sequence[str], python: Path, progress: Progress) -> None:
+    progress(f"installing {what}", None)
+    arguments = ["install", "--no-deps", "--no-compile", "--only-binary=:all:", *packages]
+    pip(arguments, f"install {what}", lambda line: progress(f"installing {what}: {line}", None), python)

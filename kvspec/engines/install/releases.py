@@ -1,13 +1,24 @@
-"""The releases of an engine that kvspec drives."""
+"""The releases of an engine that kvspec drives, and how one is installed."""
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from kvspec.engines.install.distributions import WHEEL_PLATFORMS
+from kvspec.engines.install import store
+from kvspec.engines.install.environment import overlays, shared_python
 from kvspec.engines.install.pip import pip
+from kvspec.engines.install.store import Progress
+from kvspec.engines.install.unpacking import WHEEL_PLATFORMS, unpack_wheel
 from kvspec.spec.errors import KvspecError
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: Path
+    paths: tuple[Path, ...]
+    """The release, then what it needs in front of the environment's own packages."""
 
 
 @dataclass(frozen=True)
@@ -18,11 +29,30 @@ class Releases:
     tags: tuple[str, ...] = ()
     """What pip needs in order to take its wheels, whatever Python runs here."""
 
+    @property
+    def name(self) -> str:
+        return self.title.lower()
+
+    def install(self, version: str, python: str, progress: Progress) -> Installation:
+        """With a `python` of the user's, only the release is installed, and that Python supplies the rest."""
+        release = self.parse(version)
+        code = self.unpack(release, progress)
+        if python:
+            return Installation(Path(python), (code,))
+        shared = shared_python(progress)
+        return Installation(shared, (code, *overlays(self.name, release, shared, progress)))
+
+    def unpack(self, release: Version, progress: Progress) -> Path:
+        def build(folder: Path) -> None:
+            unpack_wheel(self.title, release, folder, progress, self.tags)
+
+        return store.ensure(f"{self.name}@{release}", build, progress)
+
     def parse(self, text: str) -> Version:
         try:
             release = Version(text)
         except InvalidVersion:
-            example = f"{self.title.lower()}@{self.example}"
+            example = f"{self.name}@{self.example}"
             raise KvspecError(f"{text!r} is not a {self.title} release; write it as in {example}") from None
         if release < self.oldest:
             raise KvspecError(f"{self.title} {release} is too old: kvspec drives {self.oldest} and later")
@@ -42,9 +72,7 @@ class Releases:
 def published(releases: Releases) -> list[Version]:
     """Those on the user's index, oldest first."""
     arguments = ["index", "versions", "--ignore-requires-python", "--only-binary=:all:", *WHEEL_PLATFORMS]
-    lines = pip(
-        [*arguments, *releases.tags, releases.title.lower()], f"list {releases.title}'s releases", lambda _: None
-    )
+    lines = pip([*arguments, *releases.tags, releases.name], f"list {releases.title}'s releases")
     listed = (name for line in lines if line.startswith("Available") for name in line.partition(":")[2].split(","))
     return sorted(release for release in map(Version, listed) if release >= releases.oldest)
 

@@ -3,11 +3,13 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from kvspec.harness.resources import OutOfResources, shortage_behind
 from kvspec.spec.errors import KvspecError
 
 Progress = Callable[[str, float | None], None]
@@ -31,30 +33,28 @@ def ensure(name: str, build: Callable[[Path], None], progress: Progress) -> Path
     if folder.is_dir():
         return folder
     try:
-        lock = _lock(folder)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            progress(f"waiting for another run to install {name}", None)
-            lock.acquire()
-        try:
+        with _locked(folder, progress):
             if not folder.is_dir():
                 _build(folder, build)
-        finally:
-            lock.release()
     except OSError as error:
-        raise KvspecError(f"cannot install {name} under {cache_folder()}: {error}") from error
+        kind = OutOfResources if shortage_behind(error) else KvspecError
+        raise kind(f"cannot install {name} under {cache_folder()}: {error}") from error
     return folder
 
 
 def remove(folder: Path) -> None:
-    with _lock(folder):
+    with _locked(folder, lambda *_: None):
         shutil.rmtree(folder.rename(_cleared_workspace(folder)))
 
 
-def _lock(folder: Path) -> FileLock:
+def _locked(folder: Path, progress: Progress) -> AbstractContextManager[object]:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder.with_name(f"{folder.name}.lock"))
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        progress(f"waiting for another run to install {folder.name}", None)
+        return lock.acquire()
 
 
 def _cleared_workspace(folder: Path) -> Path:

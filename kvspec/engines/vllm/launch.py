@@ -1,11 +1,11 @@
 """The interpreter and environment that a vLLM worker starts with."""
 
+from kvspec.engines.install.releases import VLLM
 from kvspec.engines.install.store import Progress, cache_folder
 from kvspec.engines.names import EngineName
 from kvspec.engines.plain_launch import OFFLINE, plain_launch
 from kvspec.engines.process import Launch
 from kvspec.engines.vllm.flags import FLAG_NAMES
-from kvspec.engines.vllm.install import install
 from kvspec.engines.vllm.plugin import PLATFORM_VARIABLE
 from kvspec.spec.errors import KvspecError
 
@@ -28,7 +28,7 @@ def launch(engine: EngineName, progress: Progress) -> Launch:
     if driven := engine.plugin.engine_args.keys() & FLAG_NAMES.values():
         raise KvspecError(f"{engine.settings}: scenarios set {min(driven)}; limit it with `sizes` or `supports`")
     environment = engine.plugin.environment | ENVIRONMENT | {PLATFORM_VARIABLE: engine.plugin.platform}
-    installation = install(engine.version, engine.python, progress) if engine.version else None
+    installation = VLLM.install(engine.version, engine.python, progress) if engine.version else None
     # vLLM notes here what each model architecture can do, which otherwise takes it ten seconds apiece.
     notes = installation.paths[0] / "notes" if installation else cache_folder() / "vllm-notes"
     environment |= {"VLLM_CACHE_ROOT": str(notes), "VLLM_CONFIG_ROOT": str(notes)}

@@ -24,11 +24,8 @@ def unpack_wheel(name: str, release: Version, folder: Path, progress: Progress, 
     progress(doing, None)
     with TemporaryDirectory(dir=folder) as downloads:
         arguments = [*_DOWNLOAD, "--only-binary=:all:", "--dest", downloads, *WHEEL_PLATFORMS, *tags]
-        pip(
-            [*arguments, f"{name.lower()}=={release}"],
-            f"get {name} {release}",
-            lambda line: progress(f"{doing}: {line}", None),
-        )
+        arguments.append(f"{name.lower()}=={release}")
+        pip(arguments, f"get {name} {release}", lambda line: progress(f"{doing}: {line}", None))
         try:
             with ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
                 members = [member for member in wheel.namelist() if ".so" not in Path(member).suffixes]
@@ -47,7 +44,7 @@ def unpack_sdist(name: str, release: Version, package: str, folder: Path, progre
         arguments += ["--no-binary=:all:", "--dest", scratch, f"{name}=={release}"]
         failure = PipFailed(f"the source of {name} {release} has no package {package}")
         try:
-            pip(arguments, f"get {name} {release}", lambda line: None, scratch=Path(scratch))
+            pip(arguments, f"get {name} {release}", scratch=Path(scratch))
         except PipFailed as error:
             failure = error
         source = next(Path(scratch).glob(f"pip-download-*/*/{package}"), None)

@@ -1,0 +1,117 @@
+"""Writes the lock of the engines' environment: python .ci/lock_engines.py
+
+It reads the pins of every supported release from its wheel, and uv resolves them.
+Versions in environment.txt are kept where they still fit. Delete that file to move everything to the newest.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from kvspec.engines.install.environment import ENVIRONMENT, OVERLAYS
+from kvspec.engines.install.pip import pip
+from kvspec.engines.install.releases import BY_ENGINE, VLLM, Releases, published
+from kvspec.engines.install.unpacking import WHEEL_PLATFORMS
+
+HEADER = "# Written by .ci/lock_engines.py. Do not edit.\n"
+METADATA = Path(__file__).parents[1] / "build/metadata"
+NEWER_PYTHONS = ["3.12", "3.13", "3.14"]
+# Some packages ask for these, and the schedulers run without. An older transformers fails if it finds `kernels`.
+LEFT_OUT = {"torch", "triton", "kernels", "mlx-lm"}
+# vLLM before each of these releases fails with a newer transformers, and its metadata does not always say so.
+UNDECLARED = {Version("0.10.1"): "transformers<4.54", Version("0.24"): "transformers<5"}
+
+
+def uv_compile(*arguments: str | Path, requirements: Iterable[str]) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--no-header", "--no-annotate", "--only-binary=:all:"]
+    command += [f"--python={sys.executable}", *map(str, arguments)]
+    result = subprocess.run(command, input="\n".join(requirements), capture_output=True, text=True)
+    if result.returncode and "No solution found" not in result.stderr:
+        sys.exit(result.stderr)
+    return result
+
+
+def lines_of(file: Path) -> list[str]:
+    lines = file.read_text().splitlines() if file.exists() else []
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def requirements_of(releases: Releases, release: Version) -> list[str]:
+    report = METADATA / f"{releases.name}-{release}.json"
+    if not report.exists():
+        METADATA.mkdir(parents=True, exist_ok=True)
+        arguments = ["install", "--dry-run", "--no-deps", "--ignore-requires-python", "--only-binary=:all:"]
+        arguments += ["--no-cache-dir", f"--target={METADATA}", f"--report={report}", *WHEEL_PLATFORMS, *releases.tags]
+        pip([*arguments, f"{releases.name}=={release}"], f"read {releases.title} {release}")
+    return json.loads(report.read_text())["install"][0]["metadata"]["requires_dist"]
+
+
+def pins_of(releases: Releases, release: Version) -> list[str]:
+    pins = []
+    for requirement in map(Requirement, requirements_of(releases, release)):
+        # The pins for Python 3.12 include those for 3.11.
+        applies = not requirement.marker or requirement.marker.evaluate({"extra": "", "python_version": "3.12"})
+        if applies and requirement.specifier:
+            pins.append(f"{requirement.name}{requirement.specifier}")
+    if releases is VLLM:
+        pins += [pin for before, pin in UNDECLARED.items() if release < before]
+    return pins
+
+
+def resolve(releases: Releases, release: Version) -> list[str]:
+    """The whole environment as this release would have it, as near to the shared one as its pins allow."""
+    wanted = lines_of(ENVIRONMENT.with_suffix(".in")) + lines_of(ENVIRONMENT.with_name(f"{releases.name}.in"))
+    with TemporaryDirectory() as folder:
+        pins, left_out, output = (Path(folder, name) for name in ("pins.txt", "left_out.txt", "output.txt"))
+        pins.write_text("\n".join(pins_of(releases, release)))
+        left_out.write_text("\n".join(LEFT_OUT.difference(wanted)))
+        output.write_text("\n".join(lines_of(ENVIRONMENT)))
+        files = ["--constraints", pins, "--excludes", left_out, "--output-file", output]
+        every_python = ["--universal", "--python-version=3.11", "--fork-strategy=fewest"]
+        result = uv_compile(*files, *every_python, requirements=wanted)
+        if result.returncode:
+            sys.exit(f"{releases.title} {release}: {result.stderr}")
+        return lines_of(output)
+
+
+@cache
+def where_it_has_wheels(pin: str) -> str:
+    """An old pin may have no wheel for a new Python. There, the environment's own version serves."""
+    if ";" not in pin:
+        for python in NEWER_PYTHONS:
+            if uv_compile("--no-deps", f"--python-version={python}", requirements=[pin]).returncode:
+                return f"{pin} ; python_version < '{python}'"
+    return pin
+
+
+def overlay(releases: Releases, release: Version) -> list[str]:
+    shared = {pin.split()[0] for pin in lines_of(ENVIRONMENT)}
+    return [where_it_has_wheels(pin) for pin in resolve(releases, release) if pin.split()[0] not in shared]
+
+
+def main() -> None:
+    shared = resolve(VLLM, published(VLLM)[-1])
+    ENVIRONMENT.write_text(HEADER + "\n".join(shared) + "\n")
+    text = HEADER + "# What a release puts in front of environment.txt. A row holds up to the next row's release.\n"
+    for engine, releases in BY_ENGINE.items():
+        text += f"\n[{engine}]\n"
+        previous = None
+        with ThreadPoolExecutor(3) as pool:
+            overlays = list(pool.map(partial(overlay, releases), published(releases)))
+        for release, pins in zip(published(releases), overlays, strict=True):
+            if pins != previous:
+                text += f'"{release}" = {json.dumps(pins)}\n'
+            previous = pins
+    OVERLAYS.write_text(text)
+
+
+if __name__ == "__main__":
+    main()
