@@ -5,7 +5,6 @@ import sys
 from kvspec.explore.exploring import explore_model, find_model
 from kvspec.explore.walk import Limits, peak_megabytes
 from kvspec.report.text import verdict_line
-from kvspec.search.summary import Summary
 from kvspec.subjects.backends import reference_target
 
 
@@ -14,7 +13,7 @@ def show(doing: str, done: float | None) -> None:
 
 
 if __name__ == "__main__":
-    summary = Summary("reference")
-    explore_model(find_model(sys.argv[1]), reference_target("reference"), Limits(), summary, progress=show)
-    print(f"\n{verdict_line(summary)}")
-    print(f"{summary.counts['states'] / summary.seconds:,.0f} states a second, {peak_megabytes():,} MB at the peak")
+    report = explore_model(find_model(sys.argv[1]), reference_target("reference"), Limits(), progress=show)
+    print(f"\n{verdict_line(report)}")
+    speed = report.counts()["states"] / report.stats.seconds
+    print(f"{speed:,.0f} states a second, {peak_megabytes():,} MB at the peak")

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.kind import BUCKETS
 from kvspec.buckets.search.targets import BucketTarget, open_buckets
-from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.report.words import title
+from kvspec.search.loop import Loop
 from kvspec.search.plan import Plan
-from kvspec.search.summary import Summary
-from kvspec.spec.kinds import AnyFinding
+from kvspec.search.searching import search
+from kvspec.spec.finding import AnyFinding
 
 FIXES = {
     **dict.fromkeys(("b211d0e1", "5716c5d1"), "no-crash"),
@@ -37,19 +37,19 @@ def opened(stack: ExitStack, clone: Path, commit: str) -> BucketTarget:
 
 def first_fixed(parent: BucketTarget, fix: BucketTarget, wanted: str, seed: int) -> str:
     """The search knows nothing of the fix. It is only stopped once it has succeeded."""
-    summary, began = Summary("parent"), monotonic()
+    began = monotonic()
     replayed: list[AnyFinding] = []
     fixed: list[str] = []
 
-    def succeeded() -> bool:
-        for finding in summary.findings[len(replayed) :]:
+    def succeeded(loop: Loop) -> bool:
+        for finding in loop.found[len(replayed) :]:
             replayed.append(finding)
             if wanted in ("", finding.violation.property) and fix.examine(finding.scenario).verdict == "holds":
                 fixed.append(f"{monotonic() - began:4.1f} s  {title(finding)}")
         return bool(fixed)
 
-    search_buckets(parent, Plan(seed, offered=BUCKET_FEATURES), summary, succeeded)
-    return fixed[0] if succeeded() else "missed"
+    search(parent, Plan(seed), BUCKETS, succeeded)
+    return fixed[0] if fixed else "missed"
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 
-from kvspec.proofs.catalogue import THEOREMS
 from kvspec.reference import limits
+from kvspec.registry.theorems import THEOREMS
 from kvspec.solver.edits import rewritten, source_of
 from kvspec.solver.prover import prove
 from kvspec.solver.theorem import Theorem

@@ -2,7 +2,6 @@
 
 It searches the last affected release of each benchmark case in the catalogue of faults, until that release's
 bugs are found or the time is up.
-To measure another commit, put its checkout on PYTHONPATH.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -16,12 +15,13 @@ from unittest.mock import patch
 from packaging.version import Version
 
 from kvspec.profiles.catalogue import BenchmarkCase, Fault, faults, involves
-from kvspec.search.campaign import Plan, search
-from kvspec.search.summary import Summary
+from kvspec.search.batch import Batch
+from kvspec.search.loop import Loop
+from kvspec.search.plan import Plan
+from kvspec.search.searching import search
 from kvspec.spec.features import FEATURES
 from kvspec.spec.finding import Finding
 from kvspec.subjects.backends import Target, open_engine
-from kvspec.triage.triage import Sightings
 
 
 @dataclass(frozen=True)
@@ -49,22 +49,21 @@ BUGS.sort(key=lambda bug: Version(bug.fault.last_seen))
 def hunt(affected: Target, fixed: dict[Bug, Target], plan: Plan) -> dict[Bug, float]:
     """The seconds of search until each bug that it finds."""
     caught: dict[Bug, float] = {}
-    summary, judged = Summary(affected.description), 0
+    judged: list[Finding] = []
 
-    def judge_new_findings(_: str = "") -> None:
-        nonlocal judged
-        for finding in summary.findings[judged:]:
-            if bug := next((bug for bug in fixed if bug not in caught and bug.is_caught_by(finding, fixed[bug])), None):
-                # While one job shrinks, others search on. Commits without jobs have no leads.
-                leads = getattr(summary, "leads", ())
-                caught[bug] = next((lead.seconds for lead in leads if lead.finding is finding), summary.seconds)
-        judged = len(summary.findings)
+    def all_are_caught(loop: Loop) -> bool:
+        for candidate in loop.candidates:
+            if (finding := candidate.finding) and not any(finding is each for each in judged):
+                judged.append(finding)
+                left = (bug for bug in fixed if bug not in caught)
+                if bug := next((bug for bug in left if bug.is_caught_by(finding, fixed[bug])), None):
+                    caught[bug] = candidate.seconds
+        return len(caught) == len(fixed)
 
     # Failures are triaged key by key, so leaving the other keys unshrunk only saves time that is not counted.
-    keys, deserves_a_look = tuple(key for bug in fixed for key in bug.keys), Sightings.deserves_a_look
-    with patch.object(Sightings, "deserves_a_look", lambda *on: on[1].key.startswith(keys) and deserves_a_look(*on)):
-        search(affected, plan, summary, lambda: len(caught) == len(fixed), judge_new_findings)
-    judge_new_findings()
+    keys, if_new = tuple(key for bug in fixed for key in bug.keys), Batch._if_new
+    with patch.object(Batch, "_if_new", lambda *on: if_new(*on) if on[1].key.startswith(keys) else None):
+        search(affected, plan, until=all_are_caught)
     return caught
 
 
@@ -83,8 +82,7 @@ def by_release(releases: Sequence[str], bugs: Sequence[Bug] = BUGS) -> Iterator[
 
 def main(options: Namespace) -> None:
     times: list[float | None] = []
-    # Only what is asked for is passed on, since earlier commits have neither.
-    more = ({"jobs": options.jobs} if options.jobs else {}) | ({"guides": True} if options.guided else {})
+    more = {"jobs": options.jobs, "guides": options.guided}
     for affected, fixed in by_release(options.releases):
         limits = [options.first or options.time] + [options.time] * (len(options.seeds) - 1)
         hunts = [hunt(affected, fixed, Plan(*each, **more)) for each in zip(options.seeds, limits, strict=True)]
@@ -104,6 +102,6 @@ if __name__ == "__main__":
     parser.add_argument("--time", type=float, default=60)
     parser.add_argument("--first", type=float, help="a longer time for the first seed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--guided", action="store_true", help="as with --corpus on an empty folder")
     main(parser.parse_args())

@@ -33,7 +33,7 @@ for (affected, fixed), bugs in PAIRS.items():
                 began = monotonic()
                 result = old.examine(walker.scenario())
                 seconds += monotonic() - began
-                walker.note(result.verdict, result.finding)
+                walker.note(result)
                 for name, (key, need) in bugs.items() if (finding := result.finding) else ():
                     is_of_its_kind = name not in found and finding.key.startswith(key) and need in finding.needs
                     if is_of_its_kind and new.examine(finding.scenario).verdict == "holds":

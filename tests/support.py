@@ -6,13 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kvspec.buckets.search.campaign import search_buckets
-from kvspec.buckets.spec.config import BUCKET_FEATURES
+from kvspec.buckets.search.kind import BUCKETS
 from kvspec.profiles.variants import variant
 from kvspec.reference.engine import Reference
-from kvspec.search.campaign import search
+from kvspec.search.kinds import SCHEDULING
 from kvspec.search.plan import Plan
-from kvspec.search.summary import Summary
+from kvspec.search.results import Report
+from kvspec.search.searching import search
 from kvspec.spec.config import Config
 from kvspec.spec.scenario import Add, Scenario
 from kvspec.subjects.backends import InProcess, Target
@@ -30,18 +30,14 @@ def scenario(*events, **knobs):
     return Scenario(Config(**knobs), events)
 
 
-def searched(target, scenarios, seed=1, features=None, until=lambda summary: False):
+def searched(target, scenarios, seed=1, features=None, until=lambda so_far: False, kind=SCHEDULING):
     """Stops early once `until` is met."""
-    summary = Summary("engine", seed)
     plan = Plan(seed, scenarios=scenarios, features=None if features is None else frozenset(features))
-    search(target, plan, summary, stopped=lambda: until(summary))
-    return summary
+    return search(target, plan, kind, lambda loop: bool(until(Report(target.about, tuple(loop.found)))))
 
 
-def searched_buckets(subject, scenarios, until=lambda summary: False):
-    summary = Summary("engine", about_buckets=True)
-    search_buckets(subject, Plan(1, scenarios=scenarios, offered=BUCKET_FEATURES), summary, lambda: until(summary))
-    return summary
+def searched_buckets(subject, scenarios, until=lambda so_far: False):
+    return searched(subject, scenarios, until=until, kind=BUCKETS)
 
 
 def in_process(engine):

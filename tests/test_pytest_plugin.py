@@ -31,15 +31,19 @@ def test_without_the_option_no_test_is_added(project):
 
 
 def test_each_feature_set_is_a_test_with_the_engine_in_its_id(project):
-    project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or test_own", "--junitxml=r.xml").assert_outcomes(
-        passed=61
-    )
+    options = ("--junitxml=r.xml", "--hypothesis-seed=1")
+    result = project.runpytest_subprocess("--stateful", "-n2", "-k", "contract or test_own", *options)
+    # Three examples leave some features out of play, and such a test must say so rather than pass.
+    outcomes = result.parseoutcomes()
+    assert outcomes["passed"] + outcomes["skipped"] == 61
+    assert result.stdout.str().count("never came into play") == outcomes["skipped"]
     (suite,) = JUnitXml.fromfile(str(project.path / "r.xml"))
     assert {"contract[reference-prefix-cache+mamba]", "test_own"} <= {case.name for case in suite}
 
 
 def test_tests_are_selected_as_usual(project):
-    project.runpytest_subprocess("--stateful-only", "-k", "contract and mamba").assert_outcomes(passed=8)
+    result = project.runpytest_subprocess("--stateful-only", "--co", "-q", "-k", "contract and mamba")
+    assert result.stdout.str().count("::contract[") == 8
 
 
 def test_theorems_and_models_run_on_the_reference_only(project):
@@ -75,7 +79,7 @@ def test_a_failure_prints_the_finding_and_comes_back_from_the_database(project):
 
 
 def test_a_hypothesis_seed_fixes_the_scenarios(project):
-    logging = "from kvspec.search import backends\nrun = backends.run_scenario\n"
+    logging = "from kvspec.subjects import backends\nrun = backends.run_scenario\n"
     logging += "backends.run_scenario = lambda engine, scenario: print(scenario) or run(engine, scenario)\n"
     project.makeconftest(FEW_EXAMPLES.format(5) + logging)
 

@@ -1,6 +1,6 @@
 """A picture of the buckets and their gaps: single prompts on the left, decodes on the right."""
 
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ _MANY = 2000
 """More marks than this are drawn as pixels, which keeps a vector file small."""
 
 
-def save_plot(audit: Audit, path: Path) -> None:
+def plotted(audit: Audit, suffix: str) -> bytes:
     figure = Figure(figsize=(12, 5.5), layout="constrained")
     left, right = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
     left.set(title="Single prompts", xlabel="context blocks", ylabel="query tokens")
@@ -20,7 +20,8 @@ def save_plot(audit: Audit, path: Path) -> None:
     _draw(left, audit["prompt"], "blocks", "query")
     _draw(right, audit["decode"], "sequences", "blocks")
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    figure.savefig(path, dpi=130)
+    figure.savefig(image := BytesIO(), format=suffix.lower().removeprefix("."), dpi=130)
+    return image.getvalue()
 
 
 def _draw(axes: Any, audit: PhaseAudit, across: str, up: str) -> None:

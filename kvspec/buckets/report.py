@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kvspec.buckets.environment import FILE, OLD_STRATEGY, STRATEGY, STRATEGY_NAMES
 from kvspec.buckets.flags import settings_lines
@@ -12,20 +13,24 @@ from kvspec.buckets.search.tuning import Suggestion
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.lookup import Stretch
 from kvspec.report.words import printable
+from kvspec.search.results import Report
 
 SHOWN = 4
 
 _UNITS = {"sequences": "sequences", "query": "query tokens", "blocks": "blocks"}
 
 
-@dataclass
-class Report:
+@dataclass(frozen=True, kw_only=True)
+class AuditReport(Report):
     config: BucketConfig
     audit: Audit
     cap: int | None = None
     suggestions: list[Suggestion] = field(default_factory=list)
     """The least padding first."""
     suggested_file: Path | None = None
+
+    def fields(self) -> dict[str, Any]:
+        return _fields(self)
 
     def settings_of(self, suggestion: Suggestion) -> dict[str, str]:
         config = suggestion.config
@@ -38,8 +43,8 @@ class Report:
         return source | older | {name: str(value) for name, value in config.variables.items()}
 
 
-def audit_text(report: Report, description: str) -> str:
-    lines = [description, *(f"  {line}" for line in settings_lines(report.config))]
+def audit_text(report: AuditReport) -> str:
+    lines = [report.about.description, *(f"  {line}" for line in settings_lines(report.config))]
     lines += ["  A shape is (sequences, query tokens, blocks)."]
     for phase, each in report.audit.items():
         lines += ["", f"{phase}: {len(each.buckets):,} buckets for {each.shapes:,} shapes"]
@@ -75,7 +80,7 @@ def _some(items: list[str]) -> list[str]:
     return items if len(items) <= SHOWN else [*items[: SHOWN - 1], "...", items[-1]]
 
 
-def _suggestion(report: Report) -> Iterator[str]:
+def _suggestion(report: AuditReport) -> Iterator[str]:
     if report.cap is None:
         return
     if not report.suggestions:
@@ -90,8 +95,7 @@ def _suggestion(report: Report) -> Iterator[str]:
     yield ""
 
 
-def audit_fields(report: Report) -> dict[str, object]:
-    """What this command adds to the JSON report."""
+def _fields(report: AuditReport) -> dict[str, object]:
     suggestions = [{"environment": report.settings_of(each), **_totals(each.audit)} for each in report.suggestions]
     phases: dict[str, object] = {
         phase: {

@@ -9,22 +9,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
 
-from kvspec.buckets.environment import CONTIGUOUS, BucketEnvironment, read_environment
+from kvspec.buckets.environment import CONTIGUOUS, FILE, BucketEnvironment, read_environment
+from kvspec.buckets.finding import RUNNER_MODEL
 from kvspec.buckets.reference.profiles import NEWEST
-from kvspec.buckets.report import Report, audit_fields, audit_text
+from kvspec.buckets.report import AuditReport, audit_text
 from kvspec.buckets.search.audit import Audit, bucket_count, is_sound, judge_config, mean_padding
 from kvspec.buckets.search.targets import BucketTarget, open_buckets
 from kvspec.buckets.search.tuning import Suggestion, suggest
 from kvspec.buckets.spec.config import PROMPTS_VARIABLE, BucketConfig
 from kvspec.cli import session
 from kvspec.cli.outputs import Outputs
+from kvspec.engines.names import parse_engine
 from kvspec.files.settings import load_settings
-from kvspec.report.text import RUNNER_MODEL
-from kvspec.search.summary import Summary
+from kvspec.registry.kinds import waivers_set
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import MAX_BLOCKS
 from kvspec.spec.errors import KvspecError
-from kvspec.subjects.subjects import have_buckets
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _FLAGS = {
@@ -52,33 +52,40 @@ def buckets(engine: str | None, flags: Flags, cap: int | None, plot: Path | None
     # A large grid is millions of tuples with no cycle among them, and scanning those takes half of the time.
     gc.disable()
     settings, environment = load_settings(Path.cwd()), read_environment(os.environ)
-    outputs = session.with_folder(outputs, settings)
+    outputs = outputs.with_folder(settings)
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise KvspecError(f"--plot needs a file that ends in {', '.join(PLOT_SUFFIXES)}")
-    replace(outputs, more={plot: ""} if plot else {}).require_writable()
-    config = _config(flags, environment)
-    summary = Summary(
-        settings.declared(_default_engine(settings.engine) if engine is None else engine), about_buckets=True
+    name = settings.declared(_default_engine(settings.engine) if engine is None else engine)
+    outputs.check(
+        [Path(os.environ[FILE]) if os.environ.get(FILE) else None, *session.files_read(settings, name)], [plot]
     )
-    with open_buckets(summary.engine) as target:
+    config = _config(flags, environment)
+    with open_buckets(name, waivers_set(settings)) as target:
         config = replace(config, strategy=environment.strategy or target.default_strategy)
-        summary.description = target.description
-        summary.remarks = [*environment.remarks, *_remarks(summary.engine, flags, config), RUNNER_MODEL]
-        began, result = monotonic(), judge_config(target, config, summary)
-        report = result and Report(config, result, cap, _suggestions(target, config, result, cap) if cap else [])
-        summary.seconds = monotonic() - began
-    if report:
-        try:
-            _write(report, plot, Path(outputs.folder or ""))
-        except OSError as error:
-            raise KvspecError(f"cannot write the results: {error}") from error
-        summary.details = audit_fields(report)
-        print(audit_text(report, summary.description))
-    return session.finish(summary, outputs)
+        began, (report, audit) = monotonic(), judge_config(target, config)
+        suggestions = _suggestions(target, config, audit, cap) if cap and audit else []
+    remarks = (*environment.remarks, *_remarks(name, flags, config), RUNNER_MODEL)
+    report = replace(report, remarks=remarks, stats=replace(report.stats, seconds=monotonic() - began))
+    if audit is None:
+        return outputs.deliver(report)
+    files: dict[Path, bytes] = {}
+    suggested_file = None
+    if suggestions and (listing := suggestions[0].config.bucket_file.encode()):
+        suggested_file = Path(outputs.folder or "").absolute() / f"buckets-{sha256(listing).hexdigest()[:8]}.txt"
+        files[suggested_file] = listing
+    if plot:
+        from kvspec.buckets.plot import plotted
+
+        files[plot] = plotted(audit, plot.suffix)
+    whole = AuditReport(
+        **vars(report), config=config, audit=audit, cap=cap, suggestions=suggestions, suggested_file=suggested_file
+    )
+    print(audit_text(whole))
+    return outputs.deliver(whole, files)
 
 
 def _default_engine(of_project: str | None) -> str:
-    if of_project and have_buckets(of_project):
+    if of_project and parse_engine(of_project).has_buckets:
         return of_project
     return "vllm-gaudi" if find_spec("vllm_gaudi") else f"reference@{NEWEST}"
 
@@ -119,15 +126,3 @@ def _suggestions(target: BucketTarget, config: BucketConfig, audit: Audit, cap: 
     if not ranked or ranked[0].config == config or not ranked[0].config.bucket_file:
         return ranked[:1]
     return [ranked[0], *(each for each in ranked[1:2] if each.config != config)]
-
-
-def _write(report: Report, plot: Path | None, folder: Path) -> None:
-    if report.suggestions and (listing := report.suggestions[0].config.bucket_file.encode()):
-        folder.mkdir(parents=True, exist_ok=True)
-        report.suggested_file = folder.absolute() / f"buckets-{sha256(listing).hexdigest()[:8]}.txt"
-        report.suggested_file.write_bytes(listing)
-    if plot:
-        from kvspec.buckets.plot import save_plot
-
-        plot.parent.mkdir(parents=True, exist_ok=True)
-        save_plot(report.audit, plot)

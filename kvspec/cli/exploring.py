@@ -11,27 +11,31 @@ from kvspec.explore.dot import MAX_STATES, dot
 from kvspec.explore.exploring import explore_model, find_model
 from kvspec.explore.walk import Limits
 from kvspec.files.settings import load_settings
-from kvspec.search.summary import Summary
+from kvspec.search.results import Report
 from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
-from kvspec.subjects.backends import Target
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import About
 
 
 def explore(name: str, engine: str | None, limits: Limits, picture: Path | None, outputs: Outputs) -> int:
     model, settings = find_model(name), load_settings(Path.cwd())
-    outputs = replace(session.with_folder(outputs, settings), more={picture: ""} if picture else {})
-    outputs.require_writable(Path(name))
-    summary, pictures = Summary(session.engine_name(engine, settings)), {}
+    # A model is first of all about the reference, so here that is the default.
+    engine = session.engine_name("reference" if engine is None and settings.engine is None else engine, settings)
+    outputs, pictures = outputs.with_folder(settings), {}
+    outputs.check([Path(name), *session.files_read(settings, engine)], [picture])
 
-    def job(target: Target, progress: Progress, interrupts: Interrupts) -> None:
-        interrupts.patient = True
-        graph = explore_model(model, target, limits, summary, interrupts.stopped, progress)
+    def job(progress: Progress, interrupts: Interrupts) -> Report:
+        with open_engine(engine, features_of(Scenario(model.config, ())), progress) as target:
+            interrupts.patient = True
+            report = explore_model(model, target, limits, interrupts.stopped, progress)
+        remarks = []
         if expected := model.expect.get(target.profile):
-            summary.remarks.append(f"the model expects of {target.profile}: {expected}")
-        if picture and graph and graph.states <= MAX_STATES:
-            pictures[picture] = dot(graph)
+            remarks.append(f"the model expects of {target.profile}: {expected}")
+        if picture and report.graph and report.graph.states <= MAX_STATES:
+            pictures[picture] = dot(report.graph)
         elif picture:
-            summary.remarks.append(f"{picture} is not written: it takes a graph of 1 to {MAX_STATES:,} states")
+            remarks.append(f"{picture} is not written: it takes a graph of 1 to {MAX_STATES:,} states")
+        return replace(report, remarks=tuple(remarks))
 
-    session.run(summary, features_of(Scenario(model.config, ())), job)
-    return session.finish(summary, replace(outputs, more=pictures))
+    return outputs.deliver(session.run(About(engine), job), pictures)

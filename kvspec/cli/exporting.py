@@ -13,6 +13,7 @@ from kvspec.engines.names import EngineName, parse_engine, registered_engines
 from kvspec.engines.vllm.given import flags_given
 from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings
+from kvspec.files.writing import write_atomically
 from kvspec.report.bug_report import Sighting, bug_report
 from kvspec.report.words import printable, title
 from kvspec.spec.errors import KvspecError
@@ -26,8 +27,8 @@ _FOR_A_DIFFERENCE = "To write a difference as Markdown, run `kvspec diff A B --r
 
 def export(path: Path, engine: str | None, folder: Path | None) -> None:
     scenario, settings = load_scenario(path), load_settings(Path.cwd())
-    outputs = session.with_folder(Outputs(folder=folder), settings)
-    outputs.require_writable(path)
+    outputs = Outputs(folder=folder).with_folder(settings)
+    outputs.check([path])
     name = session.engine_name(engine, settings)
     if parse_engine(name).name == "reference":
         raise KvspecError("the reference has no upstream to report to; name a real engine, as in vllm@0.16.0")
@@ -42,11 +43,7 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
     print(printable(title(result.finding)))
     for file, text in files.items():
         destination = Path(outputs.folder or "", file)
-        try:
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            destination.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise KvspecError(f"cannot write {destination}: {error.strerror}") from error
+        write_atomically(destination, text)
         print(printable(f"wrote {destination}"))
 
 

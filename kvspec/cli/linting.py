@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from kvspec.cli import outputs as outputs_module
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.live import live_progress
@@ -22,15 +23,16 @@ from kvspec.lint.launches.reading import read_launches, typed_launch
 from kvspec.lint.linting import DEFAULT_SECONDS, Linter
 from kvspec.lint.releases import Choice, engines_for, installed_release, named_release
 from kvspec.lint.reports import lint_json, lint_junit, worst
+from kvspec.lint.summary import Summary
 from kvspec.lint.text import Linted, lint_text
 from kvspec.report.markdown import block
 from kvspec.report.saved import DEFAULT_FOLDER, save
-from kvspec.search.summary import Summary
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import Finding
 from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import About
 
-EXIT_STATUS = session.EXIT_STATUS | {"refused": 1}
+EXIT_STATUS = outputs_module.EXIT_STATUS | {"refused": 1}
 
 
 def lint(
@@ -49,7 +51,7 @@ def lint(
         raise KvspecError(f"lint takes a release of vLLM, as in --engine vllm@0.16.0, and not {engine}")
     if given.model_config and not given.model_config.exists():
         raise KvspecError(f"--model-config {given.model_config}: no such file or folder")
-    outputs = session.with_folder(outputs, load_settings(Path.cwd()))
+    outputs = outputs.with_folder(load_settings(Path.cwd()))
     launches = _launches(files, command, _passed(variables))
     inputs = {Path("/dev/stdin" if file == "-" else file) for file in files}.union(*(each.inputs for each in launches))
     if given.model_config:
@@ -139,7 +141,7 @@ def _assess(planned: list[tuple[Launch, Assessment]], given: Given, seconds: flo
 def _save(linted: Linted, folder: Path) -> None:
     assessment = linted.assessment
     for finding in (each for each in assessment.summary.findings if isinstance(each, Finding)):
-        linted.saved.append(saved := save(finding, assessment.summary.engine, folder))
+        linted.saved.append(saved := save(finding, About(assessment.summary.engine), folder))
         if script := client_script(finding):
             linted.scripts[saved.path] = saved.path.with_name(f"{saved.path.stem}-client.py")
             write_atomically(linted.scripts[saved.path], script)

@@ -1,8 +1,6 @@
 """The commands and their options."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from kvspec.cli.errors import ErrorsAsMessages
 from kvspec.cli.options import (
     Baseline,
     Cluster,
@@ -30,9 +29,9 @@ from kvspec.cli.options import (
 )
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.difference import KINDS
-from kvspec.spec.errors import KvspecError
 
 app = typer.Typer(
+    cls=ErrorsAsMessages,
     help="Check an LLM engine's scheduler against an executable specification, on a CPU.",
     epilog="Exit status: 0 holds; 1 a finding; 2 bad input, or the engine cannot start; 3 inconclusive.",
     no_args_is_help=True,
@@ -44,17 +43,20 @@ engines = typer.Typer(rich_markup_mode=None)
 app.add_typer(engines, name="engines")
 
 
-@contextmanager
-def _errors_as_messages() -> Iterator[None]:
-    try:
-        yield
-    except KvspecError as error:
-        print(f"kvspec: {error}", file=sys.stderr)
-        raise typer.Exit(2) from None
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"kvspec {version('kvspec')}")
+        raise typer.Exit
 
 
 @app.callback()
-def _print_in_any_locale() -> None:
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     # Otherwise an accent in a baseline's reason turns a pass into a crash where the locale is ASCII.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -73,7 +75,7 @@ def check(
     jobs: Jobs = None,
     shard: Shard = None,
     cluster: Cluster = None,
-    against: Annotated[str | None, typer.Option(metavar="ENGINE", help="Fail only where this base holds.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="ENGINE", help="Excuse this base's own faults.")] = None,
     coverage: Annotated[
         Path | None, typer.Option(metavar="FILE", help="List the engine's lines that never ran.")
     ] = None,
@@ -87,11 +89,10 @@ def check(
     from kvspec.cli.outputs import Outputs
     from kvspec.cli.planning import SearchOptions
 
-    with _errors_as_messages():
-        options = SearchOptions(
-            time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage
-        )
-        raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary)))
+    options = SearchOptions(
+        time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage
+    )
+    raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -121,16 +122,13 @@ def diff(
     summary: JobSummary = None,
 ) -> None:
     """Search for scenarios in which two engines behave differently."""
-    from kvspec.cli import diffing
+    from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
     from kvspec.cli.planning import SearchOptions
 
-    with _errors_as_messages():
-        options = SearchOptions(
-            time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster
-        )
-        question = diffing.Question(first, second, ignore, outcomes)
-        raise typer.Exit(diffing.diff(question, options, replay, Outputs(json, junit, out, summary)))
+    options = SearchOptions(time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster)
+    outputs = Outputs(json, junit, out, summary)
+    raise typer.Exit(judging.diff((first, second), ignore, outcomes, options, replay, outputs))
 
 
 @app.command()
@@ -142,20 +140,18 @@ def merge(
     summary: JobSummary = None,
 ) -> None:
     """Make one verdict and one report of a search that ran in shards."""
-    from kvspec.cli import merging
+    from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
 
-    with _errors_as_messages():
-        raise typer.Exit(merging.merge(reports, Outputs(json, junit, out, summary)))
+    raise typer.Exit(judging.merge(reports, Outputs(json, junit, out, summary)))
 
 
 @app.command()
 def profiles(names: Annotated[list[str] | None, typer.Argument(help="One or two, as vllm-0.18.0.")] = None) -> None:
     """List the reference's profiles, the rules of one, or what changes between two."""
-    from kvspec.cli import diffing
+    from kvspec.cli.profiles import show_profiles
 
-    with _errors_as_messages():
-        diffing.show_profiles(names or [])
+    show_profiles(names or [])
 
 
 @app.command()
@@ -163,8 +159,7 @@ def faults(engine: Annotated[str | None, typer.Argument(help="As vllm, or vllm@0
     """List the known faults of every engine, of one, or of one release, with the worst harm first."""
     from kvspec.cli.faults import show
 
-    with _errors_as_messages():
-        show(engine)
+    show(engine)
 
 
 @app.command()
@@ -183,8 +178,7 @@ def replay(
     from kvspec.cli import judging
     from kvspec.cli.outputs import Outputs
 
-    with _errors_as_messages():
-        raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out, summary)))
+    raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -196,8 +190,7 @@ def export(
     """Write a finding as a bug report and a test that runs without kvspec."""
     from kvspec.cli import exporting
 
-    with _errors_as_messages():
-        exporting.export(scenario, engine, out)
+    exporting.export(scenario, engine, out)
 
 
 @app.command()
@@ -210,8 +203,7 @@ def bisect(
     from kvspec.cli import bisecting
     from kvspec.cli.outputs import Outputs
 
-    with _errors_as_messages():
-        raise typer.Exit(bisecting.bisect_releases(scenario, releases, Outputs(summary=summary)))
+    raise typer.Exit(bisecting.bisect_releases(scenario, releases, Outputs(summary=summary)))
 
 
 @app.command()
@@ -236,8 +228,7 @@ def prove(
     if only_list:
         proving.list_theorems()
         return
-    with _errors_as_messages():
-        raise typer.Exit(proving.prove(names or [], engine, timeout, smtlib, Outputs(json, junit, out, summary)))
+    raise typer.Exit(proving.prove(names or [], engine, timeout, smtlib, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -257,9 +248,8 @@ def explore(
     from kvspec.cli.outputs import Outputs
     from kvspec.explore.walk import Limits
 
-    with _errors_as_messages():
-        limits = Limits(max_states, max_memory)
-        raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out, summary)))
+    limits = Limits(max_states, max_memory)
+    raise typer.Exit(exploring.explore(model, engine, limits, graph, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -291,9 +281,8 @@ def buckets(
     from kvspec.cli.outputs import Outputs
 
     sizes = (max_model_len, max_num_seqs, max_num_batched_tokens, block_size, num_blocks)
-    with _errors_as_messages():
-        flags = command.Flags(*sizes, enable_prefix_caching, mamba_chunk_size)
-        raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, junit, out, summary)))
+    flags = command.Flags(*sizes, enable_prefix_caching, mamba_chunk_size)
+    raise typer.Exit(command.buckets(engine, flags, max_buckets, plot, Outputs(json, junit, out, summary)))
 
 
 @app.command()
@@ -301,8 +290,7 @@ def conformance(engine: Annotated[str, typer.Argument(help="An engine, as for ch
     """Check that an engine's adapter shows the contract what it needs."""
     from kvspec.cli import adapters
 
-    with _errors_as_messages():
-        raise typer.Exit(adapters.check_adapter(engine))
+    raise typer.Exit(adapters.check_adapter(engine))
 
 
 @app.command()
@@ -312,8 +300,7 @@ def docs(
     """Write the spec pages in Markdown, after running the proofs, models and searches that they report."""
     from kvspec.cli import documenting
 
-    with _errors_as_messages():
-        raise typer.Exit(documenting.write_pages(folder))
+    raise typer.Exit(documenting.write_pages(folder))
 
 
 class _WithCommand(TyperCommand):
@@ -362,10 +349,9 @@ def lint(
     from kvspec.lint.intake import Given
 
     given = Given(model_config, num_blocks or 0, Gpu(gpu_memory, gpu_name) if gpu_memory else None, media_tokens or 0)
-    with _errors_as_messages():
-        outputs = Outputs(json, junit, out, summary)
-        command = context.meta["command"]
-        raise typer.Exit(linting.lint(files or [], command, env or [], engine, given, time, seed, outputs))
+    outputs = Outputs(json, junit, out, summary)
+    command = context.meta["command"]
+    raise typer.Exit(linting.lint(files or [], command, env or [], engine, given, time, seed, outputs))
 
 
 @engines.callback(invoke_without_command=True)
@@ -383,8 +369,7 @@ def show(engine: Annotated[str, typer.Argument(help="An engine, as for check.")]
     """Start an engine, and list the features and properties that are checked on it."""
     from kvspec.cli import adapters
 
-    with _errors_as_messages():
-        adapters.show_one(engine)
+    adapters.show_one(engine)
 
 
 @engines.command()
@@ -403,5 +388,4 @@ def remove(
     """Remove installed releases. They are installed again when they are next used."""
     from kvspec.cli import installed
 
-    with _errors_as_messages():
-        installed.remove(names or [], everything)
+    installed.remove(names or [], everything)

@@ -11,8 +11,8 @@ from kvspec.spec.features import FEATURES
 Engine = Annotated[
     str | None,
     typer.Argument(
-        help="reference (the default), or vllm, vllm-ascend, vllm-gaudi, sglang or transformers, [@VERSION]; then "
-        ",scheduler= ,connector= ,path= ,python= ,adapter= ,settings= ,vllm="
+        help="reference, vllm, vllm-ascend, vllm-gaudi, sglang or transformers, [@VERSION]; then "
+        ",scheduler= ,connector= ,path= ,python= ,adapter= ,settings= ,vllm=. By default, `engine` under [tool.kvspec]."
     ),
 ]
 ScenarioFile = Annotated[Path, typer.Argument(help="A scenario file.")]

@@ -2,20 +2,26 @@
 
 import os
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.console import Console
 
+from kvspec.files.settings import Settings
+from kvspec.files.writing import check_outputs, write_atomically
 from kvspec.report.job_summary import MAX_BYTES, fitted, run_parts
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
-from kvspec.report.saved import Saved
+from kvspec.report.saved import DEFAULT_FOLDER, UNSAVED, Saved, save
 from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, verdict_line
-from kvspec.search.summary import Summary
+from kvspec.search.results import Report
+from kvspec.search.statements import statements_of
 from kvspec.spec.errors import KvspecError
+
+EXIT_STATUS = {"holds": 0, "refused": 0, "violated": 1, "inconclusive": 3, "unsupported": 3}
 
 _COLOURS = {"holds": "green", "proved": "green", "violated": "red", "refuted": "red"}
 
@@ -27,43 +33,59 @@ class Outputs:
     folder: Path | None = None
     summary: Path | None = None
     """Markdown is added to this file, which the commands of one CI job share."""
-    more: dict[Path, str] = field(default_factory=dict)
-    """Further files, with their text."""
 
-    def require_writable(self, *inputs: Path) -> None:
-        """Checked first, so that a long search is not lost to a mistyped path."""
-        files = [file for file in (self.json, self.junit, self.summary, *self.more) if file]
-        if len({file.resolve() for file in (*files, *inputs)}) < len(files) + len(inputs):
-            raise KvspecError("each report needs a file of its own")
-        for path in filter(None, (*files, self.folder)):
-            existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
-            needs_folder = existing != path or path not in files
-            if existing.is_dir() != needs_folder:
-                raise KvspecError(f"cannot write {path}: {existing} is {'not ' if needs_folder else ''}a folder")
-            if not os.access(existing, os.W_OK):
-                raise KvspecError(f"cannot write {path}: permission denied")
+    def with_folder(self, settings: Settings) -> "Outputs":
+        return replace(self, folder=self.folder or Path(settings.out or DEFAULT_FOLDER))
 
-    def write(self, summary: Summary, findings: list[Saved]) -> None:
+    def check(self, inputs: Iterable[Path | None], more: Iterable[Path | None] = ()) -> None:
+        """`more` are the command's own outputs."""
+        check_outputs([self.json, self.junit, self.summary, *more], inputs, [self.folder])
+
+    def deliver(self, report: Report, more: Mapping[Path, str | bytes] | None = None, source: Path = UNSAVED) -> int:
+        """Writes what it can, and prints the results whatever happens to the files. Returns the exit status.
+
+        With no folder to save to, the findings' scenario is the file `source`.
+        """
+        problems: list[KvspecError] = []
+
+        @contextmanager
+        def going_on() -> Iterator[None]:
+            try:
+                yield
+            except KvspecError as problem:
+                problems.append(problem)
+
+        findings = [Saved(finding, source, report.about) for finding in report.findings]
+        for index, finding in enumerate(report.findings):
+            if self.folder:
+                with going_on():
+                    findings[index] = save(finding, report.about, self.folder)
         formats = ((self.json, json_report), (self.junit, junit_report))
-        reports = {path: report(summary, findings) for path, report in formats if path}
-        write_files(reports | self.more)
-        self.append_to_summary(run_parts(summary, findings))
+        for path, content in {
+            **(more or {}),
+            **{path: text(report, findings) for path, text in formats if path},
+        }.items():
+            with going_on():
+                write_atomically(path, content)
+        with going_on():
+            self.append_to_summary(run_parts(report, findings))
+        _show(report, findings)
+        if problems:
+            raise problems[0]
+        return EXIT_STATUS[report.verdict]
 
     def append_to_summary(self, parts: Iterable[str]) -> None:
         if not self.summary:
             return
-        self.summary.parent.mkdir(parents=True, exist_ok=True)
-        with self.summary.open("ab") as file:
-            text = fitted(parts, MAX_BYTES - os.fstat(file.fileno()).st_size)
-            file.write(text.encode())
+        try:
+            self.summary.parent.mkdir(parents=True, exist_ok=True)
+            with self.summary.open("ab") as file:
+                text = fitted(parts, MAX_BYTES - os.fstat(file.fileno()).st_size)
+                file.write(text.encode())
+        except OSError as error:
+            raise KvspecError(f"cannot write {self.summary}: {error.strerror}") from error
         if not text:
             print(f"kvspec: {self.summary} is too full to take a summary", file=sys.stderr)
-
-
-def write_files(texts: dict[Path, str]) -> None:
-    for path, text in texts.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def plain_console() -> Console:
@@ -76,16 +98,14 @@ def show_part(console: Console, text: str, verdict: str) -> None:
     console.print(body, end="\n\n")
 
 
-def show(summary: Summary, findings: list[Saved]) -> None:
+def _show(report: Report, findings: list[Saved]) -> None:
     console = plain_console()
-    for statement in summary.statements:
+    for statement in statements_of(report):
         show_part(console, statement_text(statement), statement.verdict)
     for saved in findings:
         show_part(console, finding_text(saved), "violated")
-    if summary.situations:
-        console.print(
-            "reached:", ", ".join(f"{name} {n:,}" for name, n in sorted(summary.situations.items())), style="dim"
-        )
-    for note in notes(summary):
+    if situations := sorted(report.stats.situations.items()):
+        console.print("reached:", ", ".join(f"{name} {count:,}" for name, count in situations), style="dim")
+    for note in notes(report):
         console.print(note, style="dim")
-    console.print(verdict_line(summary), style=f"bold {_COLOURS.get(summary.verdict, 'yellow')}")
+    console.print(verdict_line(report), style=f"bold {_COLOURS.get(report.verdict, 'yellow')}")

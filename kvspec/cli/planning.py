@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import randrange
 
-from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.cli import session
-from kvspec.files.scenarios import KEPT, load_corpus
+from kvspec.files.corpus import KEPT, Corpus, load_corpus
 from kvspec.files.settings import MAX_JOBS, Settings
+from kvspec.registry.kinds import AnyFile, features_set
+from kvspec.search.kinds import Kind
 from kvspec.search.plan import DEFAULT_SECONDS, Plan
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import FEATURES, parse_features
+from kvspec.spec.features import parse_features
 from kvspec.spec.scenario import Scenario
 
 
@@ -33,7 +34,7 @@ class SearchOptions:
     coverage: Path | None = None
 
 
-def planned(options: SearchOptions, settings: Settings, buckets: bool, folder: Path | None) -> Plan:
+def planned(options: SearchOptions, settings: Settings, kind: Kind, folder: Path | None) -> Plan:
     seconds, scenarios = options.seconds, options.scenarios
     if seconds is None and scenarios is None:
         seconds, scenarios = settings.time, settings.scenarios
@@ -41,24 +42,24 @@ def planned(options: SearchOptions, settings: Settings, buckets: bool, folder: P
         raise KvspecError("give --time or --scenarios, not both")
     elif seconds is not None:
         session.require_seconds("--time", seconds)
-    offered = BUCKET_FEATURES if buckets else FEATURES
-    names = settings.features_among(offered) if options.features is None else options.features.split(",")
-    is_new = folder and options.seconds and not buckets and not folder.exists()
-    corpus = load_corpus(folder) if folder and not is_new else {}
-    kept = {name: each for name, each in corpus.items() if Path(name).parts[0] == KEPT and isinstance(each, Scenario)}
+    is_new = folder and options.seconds and kind.can_be_split and not os.path.lexists(folder)
+    corpus = load_corpus(folder, AnyFile) if folder and not is_new else Corpus()
+    saved = corpus.scenarios.items()
+    kept = {name: each for name, each in saved if Path(name).parts[0] == KEPT and isinstance(each, Scenario)}
+    names = options.features
     plan = Plan(
         seed=next(each for each in (options.seed, settings.seed, randrange(10**6)) if each is not None),
         seconds=seconds or DEFAULT_SECONDS,
         scenarios=scenarios,
-        features=None if names is None else parse_features(names, offered),
-        offered=offered,
-        corpus={name: each for name, each in corpus.items() if name not in kept},
-        kept=tuple(kept.values()),
+        features=features_set(settings, kind) if names is None else parse_features(names.split(","), kind.features),
+        corpus={name: each for name, each in saved if name not in kept},
+        kept=kept,
+        strays=corpus.strays,
         guides=bool(folder),
         notes_lines=bool(options.coverage),
         jobs=options.jobs or settings.jobs or min(MAX_JOBS, len(os.sched_getaffinity(0))),
     )
-    if buckets and (options.shard or options.cluster or options.coverage):
+    if not kind.can_be_split and (options.shard or options.cluster or options.coverage):
         raise KvspecError("a search for buckets runs in one process, without --shard, --cluster or --coverage")
     if options.jobs and options.cluster:
         raise KvspecError("give --jobs or --cluster, not both")

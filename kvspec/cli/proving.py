@@ -1,6 +1,5 @@
 """`kvspec prove`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from kvspec.cli import session
@@ -8,11 +7,14 @@ from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.install.store import Progress
 from kvspec.files.settings import load_settings
-from kvspec.proofs.catalogue import TOPICS, select
+from kvspec.files.writing import check_outputs
 from kvspec.prove.proving import DEFAULT_SECONDS, prove_theorems, question_engine
-from kvspec.search.summary import Summary
+from kvspec.registry.theorems import TOPICS, select
+from kvspec.search.results import Report
+from kvspec.search.statements import statements_of
 from kvspec.solver.prover import smtlib
-from kvspec.subjects.backends import Target
+from kvspec.subjects.backends import open_engine
+from kvspec.subjects.verdict import About
 
 
 def list_theorems() -> None:
@@ -23,28 +25,23 @@ def list_theorems() -> None:
 def prove(names: list[str], engine: str | None, timeout: float | None, export: Path | None, outputs: Outputs) -> int:
     seconds = DEFAULT_SECONDS if timeout is None else timeout
     session.require_seconds("--timeout", seconds)
-    outputs = session.with_folder(outputs, load_settings(Path.cwd()))
-    outputs.require_writable()
-    replace(outputs, folder=export).require_writable()
-    summary = Summary("reference" if engine is None else engine)
+    settings = load_settings(Path.cwd())
+    outputs = outputs.with_folder(settings)
+    outputs.check(session.files_read(settings, *filter(None, [engine])))
+    check_outputs([], folders=[export])
 
-    def job(target: Target, progress: Progress, interrupts: Interrupts) -> None:
-        interrupts.patient = True
-
-        def on_start(doing: str, done: float) -> None:
-            if interrupts.stopped():
-                raise KeyboardInterrupt
-            progress(doing, done)
-
+    def job(progress: Progress, interrupts: Interrupts) -> Report:
         if engine is None:
-            prove_theorems(select(names), seconds, summary, on_start)
-        else:
-            question_engine(target, names, seconds, summary, on_start)
+            interrupts.patient = True
+            return prove_theorems(select(names), seconds, interrupts.stopped, progress)
+        with open_engine(engine, frozenset({"mamba", "spec-decode"}), progress) as target:
+            interrupts.patient = True
+            return question_engine(target, names, seconds, interrupts.stopped, progress)
 
-    session.run(summary, frozenset({"mamba", "spec-decode"}), job)
+    report = session.run(About(engine or "reference"), job)
     scripts = {
         export / f"{statement.name.replace('/', '-')}.smt2": smtlib(statement.proof)
-        for statement in summary.statements
+        for statement in statements_of(report)
         if export and statement.proof.verdict != "unknown"
     }
-    return session.finish(summary, replace(outputs, more=scripts))
+    return outputs.deliver(report, scripts)

@@ -1,9 +1,9 @@
 """Explores a model, and turns what it finds into scenarios that an engine has confirmed."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from time import monotonic
 
@@ -15,11 +15,17 @@ from kvspec.explore.model import Model
 from kvspec.explore.walk import Exploration, Limits, explore
 from kvspec.profiles import RULE_SETS, no_profile
 from kvspec.reference.engine import SOUND
-from kvspec.search.summary import Summary
+from kvspec.search.kinds import SCHEDULING
+from kvspec.search.loop import Loop
+from kvspec.search.results import Report, Stats, applying
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario, Step
-from kvspec.subjects.backends import InProcess, Target
-from kvspec.triage.triage import Triage
+from kvspec.subjects.backends import InProcess, Target, quietly
+from kvspec.triage.repeats import Seen
+from kvspec.triage.shrinker import Stopped
+
+PATHS_PER_BATCH = 20
 
 
 def shipped_models() -> dict[str, Path]:
@@ -37,45 +43,51 @@ def find_model(name: str) -> Model:
     return load_model(path, RULE_SETS, ("holds", "refused", *PROPERTIES))
 
 
-def explore_model(
-    model: Model,
-    target: Target,
-    limits: Limits,
-    summary: Summary,
-    stopped: Callable[[], bool] = lambda: False,
-    progress: Progress = lambda doing, done: None,
-) -> Graph | None:
-    """The graph, or None if the config does not start."""
+@dataclass(frozen=True, kw_only=True)
+class ExploreReport(Report):
+    graph: Graph | None = None
+    """None if the config does not start."""
 
+    def counts(self) -> dict[str, int]:
+        return {"states": self.graph.states, "edges": self.graph.edges} if self.graph else {}
+
+
+def explore_model(
+    model: Model, target: Target, limits: Limits, stopped: Stopped = lambda: False, progress: Progress = quietly
+) -> ExploreReport:
     def report(so_far: Exploration) -> None:
         states = so_far.graph.states
         progress(f"exploring: {states:,} states, {states - so_far.expanded:,} still to expand", None)
 
-    began = monotonic()
+    began, not_checked = monotonic(), []
     if target.rules is None:
         why = no_profile(target.profile) if target.profile else "a class of your own has no profile"
-        summary.not_checked.append(f"the states of {target.description}: those of the reference stand in ({why})")
+        not_checked.append(f"the states of {target.description}: those of the reference stand in ({why})")
     try:
         found = explore(model, target.rules or SOUND, limits, stopped, report)
     except (Refused, Unsupported) as error:
-        summary.conclude({f"the config is refused: {error}": True})
-        return None
-    graph = found.graph
-    summary.counts = {"states": graph.states, "edges": graph.edges}
-    unconfirmed = [
-        key for key, path, note in _suspects(found) if not _confirm(target, model, graph, key, path, note, summary)
-    ]
-    doubts: dict[str, object] = {}
-    if not isinstance(target.backend, InProcess) and not found.cut_off:
-        doubts = _cover(target, model, graph, summary, stopped, progress)
-    summary.seconds = monotonic() - began
+        return ExploreReport(target.about, doubts=(f"the config is refused: {error}",), not_checked=tuple(not_checked))
+    graph, loop = found.graph, Loop(target, stopped)
+    confirmed, unconfirmed = _confirm(model, found, Loop(target))
+    is_real = not isinstance(target.backend, InProcess)
+    if is_real and not found.cut_off:
+        _cover(model, graph, loop, progress)
     depth = len(graph.path_to(min(found.expanded, graph.states - 1)))
-    doubts[f"{found.cut_off}, having checked every path of up to {depth} events"] = found.cut_off
-    doubts[f"{target.description} does not confirm {', '.join(unconfirmed)}, so kvspec's profile is wrong"] = (
-        unconfirmed
+    doubts = {
+        f"{found.cut_off}, having checked every path of up to {depth} events": found.cut_off,
+        f"{target.description} does not confirm {', '.join(unconfirmed)}, so kvspec's profile is wrong": unconfirmed,
+        f"{target.description} refuses the config": loop.stats.verdicts["refused"],
+        f"{target.description} does not support the config": loop.stats.unsupported,
+    }
+    return ExploreReport(
+        target.about,
+        found=tuple(filter(Seen().is_new, [*confirmed, *loop.found])),
+        doubts=(*applying(doubts), *loop.doubts),
+        stats=replace(loop.stats, seconds=monotonic() - began),
+        properties=SCHEDULING.properties(target.about, loop.stats if is_real else Stats(situations=found.situations)),
+        not_checked=(*not_checked, *loop.stats.not_checked),
+        graph=graph,
     )
-    summary.conclude(doubts)
-    return graph
 
 
 def _suspects(found: Exploration) -> Iterator[tuple[str, list[Edge], str]]:
@@ -92,36 +104,27 @@ def _suspects(found: Exploration) -> Iterator[tuple[str, list[Edge], str]]:
         )
 
 
-def _confirm(
-    target: Target, model: Model, graph: Graph, key: str, path: list[Edge], note: str, summary: Summary
-) -> bool:
-    target.restart()
-    finding = target.examine(_scenario(model, graph, path)).finding
-    if finding is None or finding.key != key:
-        return False
-    summary.add_if_new(
-        replace(finding, violation=replace(finding.violation, message=f"{finding.violation.message}. {note}"))
-    )
-    return True
+def _confirm(model: Model, found: Exploration, loop: Loop) -> tuple[list[AnyFinding], list[str]]:
+    """The findings, and the keys that the engine does not break."""
+    confirmed, unconfirmed = [], []
+    for key, path, note in _suspects(found):
+        loop.replay({key: _scenario(model, found.graph, path)})
+        if (finding := loop.by_name[key].finding) and finding.key == key:
+            message = f"{finding.violation.message}. {note}"
+            confirmed.append(replace(finding, violation=replace(finding.violation, message=message)))
+        else:
+            unconfirmed.append(key)
+    return confirmed, unconfirmed
 
 
-def _cover(
-    target: Target, model: Model, graph: Graph, summary: Summary, stopped: Callable[[], bool], progress: Progress
-) -> dict[str, object]:
+def _cover(model: Model, graph: Graph, loop: Loop, progress: Progress) -> None:
     """Replays paths that take every edge. The engine is judged by the contract, and need not follow the graph."""
-    triage, total = Triage(target, stopped), sum(1 for _ in graph.covering_paths())
-    for done, path in enumerate(graph.covering_paths()):
-        progress(f"replaying: {done:,} of {total:,} paths", done / total)
-        result = target.examine(_scenario(model, graph, path))
-        summary.count(result)
-        if result.verdict in ("refused", "unsupported"):
-            return {f"on {target.description} the config is {result.verdict}: {result.reason}": True}
-        if result.finding:
-            triage.consider(result.finding)
-            summary.add_if_new(*triage.findings)
-        if stopped():
-            return {f"interrupted after {done + 1:,} of {total:,} paths": True}
-    return triage.doubts() | {"a drain reached its step limit": summary.verdicts["inconclusive"]}
+    total, paths = sum(1 for _ in graph.covering_paths()), graph.covering_paths()
+    while (some := list(islice(paths, PATHS_PER_BATCH))) and not loop.stopped():
+        progress(f"replaying: {loop.stats.scenarios:,} of {total:,} paths", loop.stats.scenarios / total)
+        loop.check(_scenario(model, graph, path) for path in some)
+        if loop.stats.verdicts["refused"] or loop.stats.unsupported:
+            return
 
 
 def _scenario(model: Model, graph: Graph, path: list[Edge]) -> Scenario:

@@ -3,7 +3,7 @@
 import pickle
 import resource
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -30,6 +30,7 @@ class Exploration:
     graph: Graph = field(default_factory=Graph)
     violations: dict[str, Edge] = field(default_factory=dict)
     """For each key, the end of a shortest path that breaks it."""
+    situations: Counter[str] = field(default_factory=Counter)
     expanded: int = 0
     cut_off: str = ""
     """Why it stopped before it had seen everything."""
@@ -61,6 +62,8 @@ def explore(
         for index, event in enumerate(world.moves(arrivals, model.workload.aborts)):
             world = pickle.loads(saved) if index else world
             violation, emits = world.apply(event)
+            result.situations.update(world.judge.situations)
+            world.judge.situations.clear()
             if on_edge:
                 on_edge(pickle.loads(saved), event, world)
             target = BROKEN if violation else numbers.setdefault(digest(world), graph.states)

@@ -33,7 +33,6 @@ class World:
         violation = next(filter(None, map(self.judge.observe, self.trace)), None)
         emits = any(isinstance(record, Settled) and record.outputs for record in self.trace)
         self.trace.clear()
-        self.judge.situations.clear()
         self._forget_what_no_one_may_use()
         return violation, emits
 

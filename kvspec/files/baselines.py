@@ -1,61 +1,109 @@
-"""Baseline files: sorted JSON with a format version, laid out so that a change is easy to review."""
+"""The findings that a project already knows of: sorted JSON, laid out so that a change is easy to review."""
 
 import json
-from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from kvspec.files.baseline import Entry
-from kvspec.files.scenarios import AnyFile, scenario_text
+from kvspec.files.scenarios import ScenarioFile, StoredScenario, scenario_text
 from kvspec.files.validation import parse_json, read_file
+from kvspec.spec.finding import AnyFinding, AnyScenario
 
-FORMAT = 2
-"""It differs from format 1 only in the format of its scenarios."""
+FORMAT = 3
+"""Formats 1 and 2 lack `engine`, `compared` and `fault`, and read as they stand."""
+
+Shape = TypeVar("Shape", bound=StoredScenario)
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
+@dataclass(frozen=True)
+class Entry:
     key: str
     features: frozenset[str]
     situations: frozenset[str]
+    scenario: AnyScenario
+    """Replayed to see whether the entry still applies."""
     reason: str = ""
-    scenario: AnyFile
+    fault: str = ""
+
+    @staticmethod
+    def of(finding: AnyFinding, reason: str = "") -> "Entry":
+        features = finding.features
+        return Entry(finding.key, features, finding.needs - features, finding.scenario, reason, finding.fault)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.features | self.situations
+
+    @property
+    def excuse(self) -> str:
+        return f"in the baseline ({self.reason})" if self.reason else "in the baseline"
+
+    def covers(self, finding: AnyFinding) -> bool:
+        """Where the cause is unknown, a finding that needs anything more may be another fault."""
+        if self.fault or finding.fault:
+            return self.fault == finding.fault
+        return (self.key, self.needs) == (finding.key, finding.needs)
+
+    def summary(self) -> dict[str, Any]:
+        needs = {"features": sorted(self.features), "situations": sorted(self.situations)}
+        return {"key": self.key, **({"fault": self.fault} if self.fault else {}), **needs, "reason": self.reason}
 
 
-class _File(BaseModel):
+@dataclass(frozen=True)
+class Baseline:
+    entries: tuple[Entry, ...] = ()
+    engine: str = ""
+    """The one that `check` wrote it for."""
+    compared: str = ""
+    """The two that `diff` wrote it for."""
+
+
+class _Entry(BaseModel, Generic[Shape]):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    format: Literal[1, 2]
-    entries: list[_Entry]
+    key: str
+    fault: str = ""
+    features: frozenset[str]
+    situations: frozenset[str]
+    reason: str = ""
+    scenario: Shape
 
 
-def load_baseline(path: Path) -> list[Entry]:
-    def parse(content: bytes) -> list[Entry]:
-        entries = parse_json(content, _File, FORMAT).entries
-        return [
-            Entry(each.key, each.features, each.situations, each.scenario.root.scenario(), each.reason)
-            for each in entries
-        ]
+class _File(BaseModel, Generic[Shape]):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    format: Literal[1, 2, 3]
+    engine: str = ""
+    compared: str = ""
+    entries: list[_Entry[Shape]]
+
+
+def load_baseline(path: Path, shape: type[StoredScenario] = ScenarioFile) -> Baseline:
+    def parse(content: bytes) -> Baseline:
+        file: _File[StoredScenario] = parse_json(content, _File[shape], FORMAT)  # type: ignore[valid-type]
+        entries = (
+            Entry(each.key, each.features, each.situations, each.scenario.scenario(), each.reason, each.fault)
+            for each in file.entries
+        )
+        return Baseline(tuple(entries), file.engine, file.compared)
 
     return read_file(path, parse)
 
 
-def baseline_text(entries: Iterable[Entry]) -> str:
-    ordered = sorted(entries, key=lambda entry: (entry.key, sorted(entry.features), sorted(entry.situations)))
-    body = ",\n".join(map(_entry_text, ordered))
-    return f'{{\n  "format": {FORMAT},\n  "entries": [\n{body}\n  ]\n}}\n'
+def baseline_text(baseline: Baseline) -> str:
+    entries = sorted(baseline.entries, key=lambda entry: (entry.key, sorted(entry.features), sorted(entry.situations)))
+    head = {"format": FORMAT, "engine": baseline.engine, "compared": baseline.compared}
+    body = ",\n".join(
+        f"    {{\n{_lines(entry.summary() | {'scenario': json.loads(scenario_text(entry.scenario))}, 6)}\n    }}"
+        for entry in entries
+    )
+    fields = _lines({name: value for name, value in head.items() if value}, 2)
+    return f'{{\n{fields},\n  "entries": [\n{body}\n  ]\n}}\n'
 
 
-def _entry_text(entry: Entry) -> str:
-    fields = {
-        "key": entry.key,
-        "features": sorted(entry.features),
-        "situations": sorted(entry.situations),
-        "reason": entry.reason,
-        "scenario": json.loads(scenario_text(entry.scenario)),
-    }
-    lines = ",\n".join(f'      "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields.items())
-    return f"    {{\n{lines}\n    }}"
+def _lines(fields: dict[str, Any], indent: int) -> str:
+    return ",\n".join(
+        f'{"":{indent}}"{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields.items()
+    )

@@ -46,11 +46,13 @@ class StoredFinding(BaseModel):
     situations: list[str]
     sides: list[_Side]
     remedies: tuple[tuple[str, bool | int], ...]
+    fault: str = ""
 
     def finding(self) -> Finding:
         scenario = ScenarioFile.model_validate_json(json.dumps(self.scenario)).scenario()
         sides = tuple(side.side() for side in self.sides)
-        return Finding(self.violation, scenario, self.run.run(), frozenset(self.situations), sides, self.remedies)
+        run, situations = self.run.run(), frozenset(self.situations)
+        return Finding(self.violation, scenario, run, situations, sides, self.remedies, fault=self.fault)
 
 
 def stored(finding: Finding) -> StoredFinding:
@@ -69,6 +71,7 @@ def stored(finding: Finding) -> StoredFinding:
         situations=sorted(finding.situations),
         sides=sides,
         remedies=finding.remedies,
+        fault=finding.fault,
     )
 
 

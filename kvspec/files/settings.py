@@ -1,4 +1,4 @@
-"""`[tool.kvspec]` in the nearest pyproject.toml."""
+"""`[tool.kvspec]` in the nearest pyproject.toml that has it."""
 
 import json
 import os
@@ -11,11 +11,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
-from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.files.validation import read_file
 from kvspec.spec.config import MAX_LENGTH
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import FEATURES, parse_features
+from kvspec.spec.features import parse_features
 
 MAX_JOBS = 256
 
@@ -82,11 +81,12 @@ class Settings(PluginSettings):
     ignore: list[str] = []
     """The kinds of difference that are intended."""
 
-    def features_among(self, offered: tuple[str, ...]) -> list[str] | None:
-        """A project can have a scheduler and buckets. A list that is meant for the one says nothing of the other."""
-        names = set(self.features or ())
-        for_the_other = not names <= set(offered) and any(names <= set(each) for each in (FEATURES, BUCKET_FEATURES))
-        return None if for_the_other else self.features
+    waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
+    """Clauses or properties that are not enforced, each with the reason."""
+
+    @property
+    def file(self) -> Path:
+        return self._file
 
     def declared(self, engine: str) -> str:
         """The name with what the project declares in it, so that a replay command works outside the project too."""
@@ -134,10 +134,10 @@ def read_settings(path: Path) -> Settings:
 def load_settings(start: Path) -> Settings:
     """Paths in the table are relative to its file. They come back relative to the current folder."""
     files = (folder / "pyproject.toml" for folder in (start, *start.parents))
-    path = next((file for file in files if file.is_file()), None)
+    tables = ((file, read_file(file, _parse)) for file in files if file.is_file())
+    path, settings = next(((file, table) for file, table in tables if table.model_fields_set), (None, Settings()))
     if path is None:
-        return Settings()
-    settings = read_file(path, _parse)
+        return settings
     settings._file = Path(os.path.relpath(path))
     if settings.time and settings.scenarios:
         raise KvspecError(f"{path}: [tool.kvspec] sets both time and scenarios")

@@ -1,6 +1,7 @@
 """The JSON report of one shard, as `kvspec merge` reads it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from kvspec.files.runs import StoredFinding
 from kvspec.files.validation import read_file, require_known_format
+from kvspec.spec.finding import Finding
 
 MAX_BYTES = 2**29
 
@@ -15,17 +17,20 @@ MAX_BYTES = 2**29
 class Search(BaseModel):
     """What all shards of a search have in common."""
 
-    shards: int = Field(ge=1)
+    shards: int = Field(ge=1, le=9999)
     scenarios: int | None
     features: list[str] | None
     comparison: tuple[str, ...]
     corpus: str
-    """A digest of the kept scenarios that a counted search mutates."""
+    """A digest of the scenarios that the first shard replays."""
 
 
-class StoredLead(BaseModel):
+class StoredCandidate(BaseModel):
     key: str
     needs: frozenset[str]
+    fault: str = ""
+    excuse: str = ""
+    """These four are of the failure, before it was shrunk."""
     place: int | None
     """None for a scenario of the corpus."""
     finding: StoredFinding | None
@@ -33,16 +38,24 @@ class StoredLead(BaseModel):
     """Why it does not fail the run, if it does not."""
 
     @model_validator(mode="after")
-    def _can_be_read(self) -> "StoredLead":
-        if self.finding:
-            self.finding.finding()
+    def _can_be_read(self) -> "StoredCandidate":
+        self.found()
         return self
+
+    def found(self) -> Finding | None:
+        return replace(self.finding.finding(), excuse=self.known) if self.finding else None
 
 
 class Shard(BaseModel):
     index: int = Field(ge=1)
     search: Search
-    leads: list[StoredLead]
+    leads: list[StoredCandidate]
+
+    @model_validator(mode="after")
+    def _is_of_its_search(self) -> "Shard":
+        if self.index > self.search.shards:
+            raise ValueError(f"there is no shard {self.index} of {self.search.shards}")
+        return self
 
 
 class _Stats(BaseModel):
@@ -74,6 +87,7 @@ class ShardReport(BaseModel):
     never_reached: list[str]
     not_checked: list[str]
     coverage: dict[str, Lines] = {}
+    waivers: dict[str, str] = {}
     shard: Shard
 
 

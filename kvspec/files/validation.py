@@ -67,6 +67,8 @@ def require_known_format(data: object, newest: int) -> None:
 def first_problem(error: ValidationError) -> str:
     # A misspelt key also shows as a missing one, and the misspelling is the better hint.
     problem = min(error.errors(), key=lambda each: _PLAINER.get(each["type"]) != "unknown key")
+    if wrong := next((each for each in error.errors() if each["loc"] == ("kind",) and "ctx" in each), None):
+        return f"this needs a scenario about {wrong['ctx']['expected']}, and the file is about {wrong['input']!r}"
     parts = (part for part in problem["loc"] if part not in _KINDS)
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))

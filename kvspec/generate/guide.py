@@ -6,7 +6,7 @@ from random import Random
 
 from kvspec.spec.features import options_of
 from kvspec.spec.scenario import Scenario
-from kvspec.subjects.verdict import Result
+from kvspec.subjects.verdict import Examined
 
 MOST_KEPT = 400
 """Each is replayed by the next run on the same corpus."""
@@ -14,7 +14,7 @@ MOST_KEPT = 400
 Meetings = frozenset[tuple[str, str]]
 
 
-def meetings(scenario: Scenario, result: Result) -> Meetings:
+def meetings(scenario: Scenario, result: Examined[object]) -> Meetings:
     """A scenario that fails has none: its mutants would only fail again."""
     names = sorted({*result.situations, *options_of(scenario.config)}) if result.verdict == "holds" else []
     return frozenset(combinations(names, 2))

@@ -1,7 +1,8 @@
-"""Where the scenarios of a stint come from: a list, their numbers, or a guided walk."""
+"""Where the scenarios of a batch come from: a list, their numbers, or a guided walk."""
 
 from collections.abc import Iterable
 from random import Random
+from typing import Protocol
 
 from kvspec.generate.chance import chance
 from kvspec.generate.configs import draw_config
@@ -10,23 +11,30 @@ from kvspec.generate.mixes import draw_features
 from kvspec.generate.mutations import mutated
 from kvspec.generate.walker import Walker, draw_scenario
 from kvspec.spec.features import Features
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import AnyFinding, AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import SCENARIOS_PER_CONFIG, Sizes, habit
-from kvspec.subjects.verdict import Verdict
+from kvspec.subjects.verdict import Examined
 
 MUTANTS_PERCENT = 30
 FEWEST_PARENTS = 20
 
 
+class Source(Protocol):
+    def scenario(self) -> AnyScenario | None: ...
+
+    def note(self, result: Examined[AnyFinding]) -> None:
+        """What became of the latest scenario."""
+
+
 class Listed:
-    def __init__(self, scenarios: Iterable[Scenario]) -> None:
+    def __init__(self, scenarios: Iterable[AnyScenario]) -> None:
         self.scenarios = iter(list(scenarios))
 
-    def scenario(self) -> Scenario | None:
+    def scenario(self) -> AnyScenario | None:
         return next(self.scenarios, None)
 
-    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+    def note(self, result: Examined[AnyFinding]) -> None:
         pass
 
 
@@ -46,7 +54,7 @@ class Numbered:
         features = draw_features(for_config, self.allowed)
         return draw_scenario(random, draw_config(for_config, features, self.sizes), features, self.sizes)
 
-    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+    def note(self, result: Examined[AnyFinding]) -> None:
         pass
 
 
@@ -58,8 +66,8 @@ class Guided:
         walker = self.walker
         return _mutant(walker.random, self.guide, walker.allowed, walker.sizes) or walker.scenario()
 
-    def note(self, verdict: Verdict, finding: Finding | None) -> None:
-        self.walker.note(verdict, finding)
+    def note(self, result: Examined[AnyFinding]) -> None:
+        self.walker.note(result)
 
 
 def _mutant(random: Random, guide: Guide, allowed: Features, sizes: Sizes) -> Scenario | None:

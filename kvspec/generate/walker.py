@@ -10,10 +10,10 @@ from kvspec.generate.events import Draft
 from kvspec.generate.mixes import draw_features
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, Sizes, habit
-from kvspec.subjects.verdict import Verdict
+from kvspec.subjects.verdict import Examined
 
 
 class Walker:
@@ -22,12 +22,12 @@ class Walker:
         self.failures: Counter[Features] = Counter()
         self.planned: list[tuple[Config, Features]] = []
 
-    def note(self, verdict: Verdict, finding: Finding | None) -> None:
+    def note(self, result: Examined[AnyFinding]) -> None:
         """What became of the latest scenario."""
-        if verdict in ("refused", "unsupported"):
+        if result.verdict in ("refused", "unsupported"):
             self.planned.clear()
-        if finding:
-            self.failures[finding.features] += 1
+        if result.finding:
+            self.failures[result.finding.features] += 1
 
     def scenario(self) -> Scenario:
         if not self.planned:

@@ -87,7 +87,7 @@ class Player:
         try:
             self.attempt(everything, disown)
         except Unsupported as lack:
-            return NotStarted("unsupported", str(lack))
+            return NotStarted("unsupported", str(lack), Run(self.instance.layout, self.trace))
         return Run(self.instance.layout, self.trace)
 
     def attempt(self, action: Callable[[], None], disown: Disown = _never) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from kvspec.engines.inquiries import Settings
-from kvspec.search.summary import Summary
+from kvspec.lint.summary import Summary
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Finding

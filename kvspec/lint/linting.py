@@ -16,8 +16,8 @@ from kvspec.lint.intake import Given, Intake
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.mending import Mender
 from kvspec.lint.stalls import read_stats
+from kvspec.lint.summary import Summary
 from kvspec.lint.trial import Trial
-from kvspec.search.summary import Summary
 from kvspec.spec.config import MAX_BLOCKS, Config
 from kvspec.spec.errors import Refused, Unsupported
 from kvspec.subjects.backends import Target

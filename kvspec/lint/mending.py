@@ -7,9 +7,9 @@ from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Room
 from kvspec.lint.assessment import Capacity, Fix, effect_of
 from kvspec.lint.changes import Change, changed, nearest_values, removals, switches_off, with_pool
+from kvspec.lint.summary import Summary
 from kvspec.lint.trial import Trial
 from kvspec.profiles import PROFILES
-from kvspec.search.summary import Summary
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.finding import Finding

@@ -7,7 +7,6 @@ from xml.etree.ElementTree import Element, SubElement
 
 from kvspec.lint.assessment import Fault
 from kvspec.lint.text import Linted, headline, lint_text
-from kvspec.report.json_report import report_fields
 from kvspec.report.junit import as_text, count_cases
 from kvspec.report.words import printable
 
@@ -30,7 +29,7 @@ def lint_json(launches: list[Linted]) -> str:
 
 def _fields(linted: Linted) -> dict[str, Any]:
     assessment, capacity = linted.assessment, linted.assessment.capacity
-    return report_fields(assessment.summary, linted.saved) | {
+    return assessment.summary.fields(linted.saved) | {
         "launch": assessment.launch,
         "settings": assessment.settings,
         "config": assessment.config and asdict(assessment.config) | {"pool_blocks": capacity and capacity.pool},

@@ -9,9 +9,10 @@ from time import monotonic
 from kvspec.engines.inquiries import Derived
 from kvspec.generate.walker import draw_scenario
 from kvspec.lint.assessment import MILD, effect_of
+from kvspec.lint.summary import Summary
 from kvspec.profiles import PROFILES, nearest_first
 from kvspec.proofs.deployment import demands, enough_blocks
-from kvspec.search.summary import Statement, Summary
+from kvspec.search.statements import Statement
 from kvspec.solver.nearest import least_counterexample
 from kvspec.solver.prover import prove
 from kvspec.solver.theorem import premises_of

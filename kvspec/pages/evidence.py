@@ -1,6 +1,6 @@
 """Runs what the pages report: a search on each twin, each proof, and each model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -8,9 +8,8 @@ from multiprocessing import get_context
 
 from kvspec.buckets.reference.engine import BucketReference
 from kvspec.buckets.reference.rules import BucketRules
-from kvspec.buckets.search.campaign import search_buckets
+from kvspec.buckets.search.kind import BUCKETS
 from kvspec.buckets.search.targets import BucketTarget
-from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.buckets.spec.engine import ask
 from kvspec.buckets.twins import BUCKET_TWINS
 from kvspec.engines.worker.forks import collect_rarely
@@ -20,17 +19,18 @@ from kvspec.explore.walk import Limits, explore
 from kvspec.explore.world import World
 from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transfer_phase
 from kvspec.profiles.twins import TWINS
-from kvspec.proofs.catalogue import THEOREMS
 from kvspec.prove.proving import DEFAULT_SECONDS
 from kvspec.reference.engine import SOUND, Reference
-from kvspec.search.campaign import search
+from kvspec.registry.theorems import THEOREMS
+from kvspec.search.kinds import SCHEDULING
 from kvspec.search.plan import Plan
-from kvspec.search.summary import Summary
+from kvspec.search.searching import search
 from kvspec.solver.prover import Values, prove, smtlib
 from kvspec.spec.features import Features, features_of
-from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario
 from kvspec.subjects.backends import InProcess, Target
+from kvspec.subjects.verdict import Subject
 
 MOST_SCENARIOS = 3000
 
@@ -41,20 +41,18 @@ def twin_of(name: str) -> Reference | BucketRules | None:
 
 def catch_twin(name: str) -> AnyFinding | None:
     """The first failure of the property that the ordinary search finds in its twin, shrunk."""
-    summary, twin = Summary("a twin"), twin_of(name)
+    if (twin := twin_of(name)) is None:
+        return None
 
-    def caught() -> AnyFinding | None:
-        return next((each for each in summary.findings if each.violation.property == name), None)
+    def caught(found: Iterable[AnyFinding]) -> AnyFinding | None:
+        return next((each for each in found if each.violation.property == name), None)
 
-    def stopped() -> bool:
-        return caught() is not None
-
-    if isinstance(twin, Reference):
-        search(Target(InProcess(twin), "a twin"), Plan(1, scenarios=MOST_SCENARIOS), summary, stopped)
-    elif isinstance(twin, BucketRules):
-        target = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
-        search_buckets(target, Plan(1, scenarios=MOST_SCENARIOS, offered=BUCKET_FEATURES), summary, stopped)
-    return caught()
+    if isinstance(twin, BucketRules):
+        subject: Subject = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
+    else:
+        subject = Target(InProcess(twin), "a twin")
+    kind = BUCKETS if isinstance(twin, BucketRules) else SCHEDULING
+    return caught(search(subject, Plan(1, scenarios=MOST_SCENARIOS), kind, lambda loop: bool(caught(loop.found))).found)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from kvspec.pages.sources import checks_of, code_of, rules_by_heading
 from kvspec.profiles import RULE_SETS
 from kvspec.profiles.catalogue import faults
 from kvspec.profiles.variants import RULES
-from kvspec.proofs.catalogue import THEOREMS, TOPICS
 from kvspec.reference.engine import SOUND
+from kvspec.registry.theorems import THEOREMS, TOPICS
 from kvspec.report.markdown import block
 from kvspec.report.rules import changes
 from kvspec.report.statements import values_text

@@ -133,7 +133,8 @@ class ResumeStateOutlivesItsTurn(KVCache):
 
     def release_behind(self, request: Request) -> None:
         if not (request.asked.streaming and request.tables):
-            return super().release_behind(request)
+            super().release_behind(request)
+            return
         pinned, tables = self.pinned.setdefault(request.name, {}), request.tables
         for index, group in enumerate(self.layout.groups):
             column = decoded_state(self.layout, group, request)

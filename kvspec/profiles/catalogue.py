@@ -157,7 +157,7 @@ def fault_named(id: str, engine: str = "vllm") -> Fault:
 
 
 def involves(finding: Finding, needs: Iterable[str]) -> bool:
-    """A need is one of the finding's own, `several-groups` or `short-pool`. `a|b` is either, and `not a` its absence."""
+    """A need is one of the finding's, `several-groups` or `short-pool`. `a|b` is either, and `not a` its absence."""
     layout, present = finding.run.layout, set(finding.needs)
     if len(layout.groups) > 1:
         present.add("several-groups")

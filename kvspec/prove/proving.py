@@ -1,30 +1,43 @@
 """Proves theorems, or puts them to a release's rules and replays the counterexamples on the engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
+from kvspec.engines.install.store import Progress
 from kvspec.profiles import profile
 from kvspec.proofs.questions import Question, questions
-from kvspec.search.summary import Statement, Summary
+from kvspec.search.loop import Loop
+from kvspec.search.results import Stats, applying
+from kvspec.search.statements import ProofReport, Statement
 from kvspec.solver.prover import prove, smallest_counterexample
 from kvspec.solver.theorem import Theorem, premises_of
 from kvspec.spec.errors import KvspecError
-from kvspec.subjects.backends import Target
+from kvspec.subjects.backends import Target, quietly
+from kvspec.subjects.verdict import About
+from kvspec.triage.repeats import Seen
+from kvspec.triage.shrinker import Stopped
 
 DEFAULT_SECONDS = 60.0
-OnStart = Callable[[str, float], None]
+_STALLS = ("progress", "completion")
 
 
-def prove_theorems(theorems: Sequence[Theorem], seconds: float, summary: Summary, on_start: OnStart) -> None:
-    for done, theorem in enumerate(theorems):
-        on_start(f"proving: {theorem.name}", done / len(theorems))
+def prove_theorems(
+    theorems: Sequence[Theorem], seconds: float, stopped: Stopped = lambda: False, progress: Progress = quietly
+) -> ProofReport:
+    statements = []
+    for done, theorem in enumerate(takewhile(lambda _: not stopped(), theorems)):
+        progress(f"proving: {theorem.name}", done / len(theorems))
         proof = prove(theorem.claim, seconds)
         verdict = "unknown" if proof.verdict == "vacuous" else proof.verdict
         note = "its premises cannot hold" if proof.verdict == "vacuous" else ""
-        summary.statements.append(Statement(theorem.name, theorem.sentence, theorem.premises, proof, verdict, note))
-    _conclude(summary)
+        statements.append(Statement(theorem.name, theorem.sentence, theorem.premises, proof, verdict, note))
+    return _report(About("reference", "the sound reference"), statements, Stats(), stopped)
 
 
-def question_engine(target: Target, names: Sequence[str], seconds: float, summary: Summary, on_start: OnStart) -> None:
+def question_engine(
+    target: Target, names: Sequence[str], seconds: float, stopped: Stopped = lambda: False, progress: Progress = quietly
+) -> ProofReport:
     if not target.profile:
         raise KvspecError(f"{target.description} runs a scheduler class of its own, which has no profile")
     asked = list(questions(profile(target.profile)))
@@ -32,49 +45,50 @@ def question_engine(target: Target, names: Sequence[str], seconds: float, summar
         if not any(question.name.startswith(name) for question in asked):
             raise KvspecError(f"with --engine, a name must begin one of {', '.join(each.name for each in asked)}")
     asked = [question for question in asked if question.name.startswith(tuple(names) or "")]
-    summary.remarks.append(f"what is proved here is proved of the rules in {target.profile}, not of an engine's code")
-    for done, question in enumerate(asked):
-        on_start(f"proving: {question.name}", done / len(asked))
+    loop, statements = Loop(target), []
+    for done, question in enumerate(takewhile(lambda _: not stopped(), asked)):
+        progress(f"proving: {question.name}", done / len(asked))
         proof = prove(question.claim, seconds)
         statement = Statement(question.name, question.sentence, premises_of(question.claim), proof, proof.verdict)
         if proof.verdict == "vacuous":
-            statement.note = "these rules accept no such config"
+            statement = replace(statement, note="these rules accept no such config")
         elif proof.verdict == "refuted":
-            _replay(target, question, statement, seconds, summary)
-        summary.statements.append(statement)
-    _conclude(summary)
+            statement = _replayed(statement, question, seconds, loop, target.description)
+        statements.append(statement)
+    stalls = [each for each in loop.found if each.violation.property in _STALLS]
+    return replace(
+        _report(target.about, statements, loop.stats, stopped),
+        found=tuple(filter(Seen().is_new, stalls)),
+        not_checked=loop.stats.not_checked,
+        remarks=(f"what is proved here is proved of the rules in {target.profile}, not of an engine's code",),
+    )
 
 
-def _replay(target: Target, question: Question, statement: Statement, seconds: float, summary: Summary) -> None:
-    statement.verdict = "unconfirmed"
+def _replayed(statement: Statement, question: Question, seconds: float, loop: Loop, engine: str) -> Statement:
+    statement = replace(statement, verdict="unconfirmed")
     values = smallest_counterexample(question.claim, question.preferences, seconds)
     try:
         scenario = values and question.scenario(values)
     except ValueError:
         scenario = None
     if not scenario:
-        statement.note = "no counterexample small enough to replay was found"
-        return
-    statement.proof.counterexample = values
-    target.backend.restart()
-    result = target.examine(scenario)
-    summary.count(result)
-    finding = result.finding
-    if finding is None or finding.violation.property not in ("progress", "completion"):
-        seen = finding.key if finding else f"{result.verdict} {result.reason}".strip()
-        statement.note = f"{target.description} does not stall on it ({seen}), so kvspec's profile is wrong here"
-        return
-    statement.verdict, statement.note = "refuted", f"{target.description} confirms it as {finding.key}"
-    summary.add_if_new(finding)
+        return replace(statement, note="no counterexample small enough to replay was found")
+    statement = replace(statement, proof=replace(statement.proof, counterexample=values))
+    loop.replay({question.name: scenario})
+    result = loop.by_name[question.name]
+    if result.finding and result.finding.violation.property in _STALLS:
+        return replace(statement, verdict="refuted", note=f"{engine} confirms it as {result.finding.key}")
+    seen = result.finding.key if result.finding else f"{result.verdict} {result.reason}".strip()
+    return replace(statement, note=f"{engine} does not stall on it ({seen}), so kvspec's profile is wrong here")
 
 
-def _conclude(summary: Summary) -> None:
-    verdicts = [statement.verdict for statement in summary.statements]
-    summary.seconds = sum(statement.proof.seconds for statement in summary.statements)
-    summary.counts = {verdict: verdicts.count(verdict) for verdict in verdicts}
+def _report(about: About, statements: list[Statement], stats: Stats, stopped: Stopped) -> ProofReport:
+    verdicts = {statement.verdict for statement in statements}
     doubts = {
+        "interrupted": stopped(),
         "the solver did not decide everything": "unknown" in verdicts,
         "a counterexample was not confirmed": "unconfirmed" in verdicts,
-        "nothing was proved": set(verdicts) == {"vacuous"},
+        "nothing was proved": verdicts <= {"vacuous"},
     }
-    summary.conclude(doubts, refuted="refuted" in verdicts)
+    stats = replace(stats, seconds=sum(statement.proof.seconds for statement in statements))
+    return ProofReport(about, doubts=applying(doubts), stats=stats, statements=tuple(statements))

@@ -7,7 +7,8 @@ from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
 from kvspec.report.text import finding_text, notes, verdict_line
 from kvspec.report.words import title
-from kvspec.search.summary import Summary
+from kvspec.search.results import Report
+from kvspec.search.statements import statements_of
 
 MAX_BYTES = 2**20
 """GitHub drops a larger summary whole."""
@@ -15,15 +16,15 @@ MAX_BYTES = 2**20
 _CUT = "Some of this summary is left out for its size. The job's log has all of it.\n\n"
 
 
-def run_parts(summary: Summary, findings: list[Saved]) -> Iterator[str]:
-    yield _opening(summary.verdict, verdict_line(summary))
+def run_parts(report: Report, findings: list[Saved]) -> Iterator[str]:
+    yield _opening(report.verdict, verdict_line(report))
     for saved in findings:
         yield f"### {code(title(saved.finding))}\n\n{_body(finding_text(saved))}"
-    for statement in summary.statements:
+    for statement in statements_of(report):
         if statement.verdict != "proved":
             yield f"### {statement.verdict}: {code(statement.name)}\n\n{_body(statement_text(statement))}"
-    proved = [statement.name for statement in summary.statements if statement.verdict == "proved"]
-    for heading, items in (("Proved", proved), ("Notes", list(notes(summary)))):
+    proved = [statement.name for statement in statements_of(report) if statement.verdict == "proved"]
+    for heading, items in (("Proved", proved), ("Notes", notes(report))):
         if items:
             yield "\n".join([f"### {heading}\n", *(f"- {code(item)}" for item in items)])
 

@@ -3,35 +3,34 @@
 import json
 from typing import Any
 
-from kvspec.files.baseline import Entry
-from kvspec.report.saved import Saved
-from kvspec.search.summary import Summary
+from kvspec.report.saved import UNSAVED, Saved
+from kvspec.search.results import Report
 from kvspec.spec.difference import AGREEMENT
-from kvspec.spec.finding import Finding, key_of
-from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.finding import AnyFinding, Finding, key_of
 
 FORMAT = 1
 
 
-def json_report(summary: Summary, findings: list[Saved]) -> str:
-    return json.dumps(report_fields(summary, findings), indent=2) + "\n"
+def json_report(report: Report, findings: list[Saved]) -> str:
+    return json.dumps(report_fields(report, findings), indent=2) + "\n"
 
 
-def report_fields(summary: Summary, findings: list[Saved]) -> dict[str, Any]:
+def report_fields(report: Report, findings: list[Saved]) -> dict[str, Any]:
+    about, stats = report.about, report.stats
     return {
         "format": FORMAT,
-        "engine": summary.engine,
-        **({"other_engine": summary.comparison[0]} if summary.compares else {}),
-        "description": summary.description,
-        "seed": summary.seed,
-        "verdict": summary.verdict,
-        "reason": summary.reason,
+        "engine": about.engine,
+        **({"other_engine": about.comparison[0]} if about.comparison else {}),
+        "description": about.description,
+        "seed": None,
+        "verdict": report.verdict,
+        "reason": report.reason,
         "findings": [
             {
                 **_identity(saved.finding),
                 "property": saved.finding.violation.property,
                 "message": saved.finding.violation.message,
-                "scenario": str(saved.path),
+                "scenario": None if saved.path is UNSAVED else str(saved.path),
                 "replay": saved.command,
                 **({"page": str(saved.page)} if saved.page else {}),
                 **({"holds_with": dict(remedies)} if (remedies := getattr(saved.finding, "remedies", ())) else {}),
@@ -40,39 +39,29 @@ def report_fields(summary: Summary, findings: list[Saved]) -> dict[str, Any]:
             }
             for saved in findings
         ],
-        "known": [_identity(finding) | {"why": why} for finding, why in summary.known],
-        "stale": [_identity(entry) | {"reason": entry.reason} for entry in summary.stale],
+        "known": [_identity(finding) | {"why": finding.excuse} for finding in report.known],
+        "stale": [],
+        "waivers": dict(about.waivers),
         "stats": {
-            "scenarios": summary.scenarios,
-            "steps": summary.steps,
-            "seconds": round(summary.seconds, 3),
-            **summary.counts,
-            "verdicts": dict(sorted(summary.verdicts.items())),
-            "situations": dict(sorted(summary.situations.items())),
-            "tallies": dict(sorted(summary.tallies.items())),
+            "scenarios": stats.scenarios,
+            "steps": stats.steps,
+            "seconds": round(stats.seconds, 3),
+            **report.counts(),
+            "verdicts": dict(sorted(stats.verdicts.items())),
+            "situations": dict(sorted(stats.situations.items())),
+            "tallies": dict(sorted(stats.tallies.items())),
         },
-        "theorems": [
-            {
-                "name": each.name,
-                "sentence": each.sentence,
-                "premises": each.premises,
-                "verdict": each.verdict,
-                "note": each.note,
-                "witness": each.proof.witness,
-                "counterexample": each.proof.counterexample,
-                "seconds": round(each.proof.seconds, 3),
-            }
-            for each in summary.statements
-        ],
-        "never_reached": summary.never_reached,
-        "not_checked": summary.not_checked,
-        "remarks": summary.remarks,
-        **summary.details,
+        "theorems": [],
+        "never_reached": [],
+        "not_checked": report.not_checked,
+        "remarks": report.remarks,
+        **report.fields(),
     }
 
 
-def _identity(finding: AnyFinding | Entry) -> dict[str, object]:
-    return {"key": finding.key, "features": sorted(finding.features), "situations": sorted(finding.situations)}
+def _identity(finding: AnyFinding) -> dict[str, object]:
+    needs = {"features": sorted(finding.features), "situations": sorted(finding.needs - finding.features)}
+    return {"key": finding.key, "fault": finding.fault or None, **needs}
 
 
 def _difference(finding: AnyFinding) -> dict[str, object]:

@@ -4,45 +4,47 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
-from kvspec.buckets.spec.finding import BucketFinding
 from kvspec.files.scenarios import scenario_text
+from kvspec.files.writing import write_atomically
 from kvspec.report.viewer.page import finding_page
-from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.finding import AnyFinding, OtherFinding
+from kvspec.subjects.verdict import About
 
 DEFAULT_FOLDER = Path("kvspec-findings")
+UNSAVED = Path("SCENARIO")
+"""Stands in a replay command for a file that could not be written."""
 
 
 @dataclass(frozen=True)
 class Saved:
     finding: AnyFinding
     path: Path
-    engine: str
-    comparison: tuple[str, ...] = ()
+    about: About
     witness: Path | None = None
     page: Path | None = None
 
     @property
     def command(self) -> str:
-        if self.comparison:
-            return shlex.join(["kvspec", "diff", self.engine, *self.comparison, "--replay", str(self.path)])
-        return shlex.join(["kvspec", "replay", str(self.path), self.engine])
+        engine, comparison, path = self.about.engine, self.about.comparison, str(self.path)
+        words = ["diff", engine, *comparison, "--replay", path] if comparison else ["replay", path, engine]
+        return shlex.join(["kvspec", *words])
 
 
-def save(finding: AnyFinding, engine: str, folder: Path, comparison: tuple[str, ...] = ()) -> Saved:
+def save(finding: AnyFinding, about: About, folder: Path) -> Saved:
     """The name ends in a digest of the content, so that no run overwrites another's scenario."""
     content = scenario_text(finding.scenario).encode()
-    label = re.sub(r"[^A-Za-z0-9]+", "-", finding.key)[:100]
-    path = folder / f"{label}-{sha256(content).hexdigest()[:8]}.json"
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    saved = Saved(finding, path, engine, comparison, page=path.with_suffix(".html"))
-    page = finding_page(finding, engine, saved.command)
-    path.with_suffix(".html").write_bytes(page.encode(errors="backslashreplace"))
-    if not isinstance(finding, BucketFinding) or not finding.witness:
+    stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', finding.key)[:100]}-{sha256(content).hexdigest()[:8]}"
+    # A file of that name with other content is one that the user has edited.
+    paths = (folder / f"{stem}{f'-{number}' if number else ''}.json" for number in count())
+    path = next(path for path in paths if not path.is_file() or path.read_bytes() == content)
+    write_atomically(path, content)
+    saved = Saved(finding, path, about, page=path.with_suffix(".html"))
+    write_atomically(path.with_suffix(".html"), finding_page(finding, about.engine, saved.command))
+    if not isinstance(finding, OtherFinding) or not finding.witness:
         return saved
-    # Another suffix keeps it out of a corpus, where an engine with buckets could not run it.
-    witness = path.with_suffix(".witness")
-    witness.write_bytes(scenario_text(finding.witness).encode())
+    # Another suffix keeps it out of a corpus, where the finding's engine could not run it.
+    write_atomically(witness := path.with_suffix(".witness"), scenario_text(finding.witness))
     return replace(saved, witness=witness)

@@ -1,6 +1,6 @@
 """A theorem and its verdict, as text."""
 
-from kvspec.search.summary import Statement
+from kvspec.search.statements import Statement
 
 
 def statement_text(statement: Statement) -> str:

@@ -4,15 +4,13 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from kvspec.files.baseline import Entry
 from kvspec.files.scenarios import event_fields
 from kvspec.spec.config import Config
-from kvspec.spec.finding import Finding
-from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.finding import AnyFinding, Finding
 from kvspec.spec.scenario import Abort, Event, Pause, Reset, Resume, Step
 
 
-def title(finding: AnyFinding | Entry) -> str:
+def title(finding: AnyFinding) -> str:
     return f"{finding.key} [{', '.join(sorted(finding.needs))}]" if finding.needs else finding.key
 
 

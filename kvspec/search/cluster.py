@@ -1,4 +1,4 @@
-"""A crew on Dask Distributed. Dask runs a lost worker's tasks again, and all results are held here."""
+"""A worker pool on Dask Distributed. Dask runs a lost worker's tasks again, and all results are held here."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,19 +8,16 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from kvspec.search.crews import Crew, Task
+from kvspec.search.pools import Pool, Task
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import Features
-from kvspec.subjects.backends import open_engine
-from kvspec.subjects.verdict import Subject
+from kvspec.triage.triage import Triage
 
 CONNECT_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 60
 
-Opener = Callable[[], AbstractContextManager[Subject]]
-Compare = Callable[[Any], Subject]
+Opener = Callable[[], AbstractContextManager[Triage]]
 
-_opened: dict[str, dict[int, tuple[Subject, ExitStack]]] = {}
+_opened: dict[str, dict[int, tuple[Triage, ExitStack]]] = {}
 """In a Dask worker, each search's engines by thread."""
 
 
@@ -41,7 +38,8 @@ def connected(address: str) -> Iterator[Any]:
 
 
 @contextmanager
-def cluster_crew(client: Any, opener: Opener) -> Iterator[Crew]:
+def cluster_pool(client: Any, opener: Opener, description: str) -> Iterator[Pool]:
+    """Each thread of each worker calls `opener`, and must get the engine that `description` is of."""
     search, staffed = uuid4().hex, monotonic()
     executor = client.get_executor(pure=False)
 
@@ -54,7 +52,7 @@ def cluster_crew(client: Any, opener: Opener) -> Iterator[Crew]:
         return max(1, threads)
 
     try:
-        yield Crew(lambda task: executor.submit(partial(_run, search, opener, task)), size)
+        yield Pool(lambda task: executor.submit(partial(_run, search, opener, description, task)), size)
     except KvspecError:
         raise
     except Exception as error:
@@ -65,26 +63,16 @@ def cluster_crew(client: Any, opener: Opener) -> Iterator[Crew]:
             client.run(_close, search, on_error="ignore")
 
 
-def _run(search: str, opener: Opener, task: Task) -> Any:
+def _run(search: str, opener: Opener, description: str, task: Task) -> Any:
     engines, thread = _opened.setdefault(search, {}), threading.get_ident()
     if thread not in engines:
         stack = ExitStack()
         engines[thread] = stack.enter_context(opener()), stack
+    if (found := engines[thread][0].about.description) != description:
+        raise KvspecError(f"a worker of the cluster has {found}, and this machine {description}")
     return task(engines[thread][0], lambda: search not in _opened)
 
 
 def _close(search: str) -> None:
     for _, stack in _opened.pop(search, {}).values():
         stack.close()
-
-
-@contextmanager
-def reopened(
-    names: tuple[str, ...], description: str, features: Features, compare: Compare | None
-) -> Iterator[Subject]:
-    """The engine, or the pair, in a Dask worker."""
-    with ExitStack() as stack:
-        targets = tuple(stack.enter_context(open_engine(name, features)) for name in names)
-        if (found := " and ".join(target.description for target in targets)) != description:
-            raise KvspecError(f"a worker of the cluster has {found}, and this machine {description}")
-        yield compare(targets) if compare else targets[0]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kvspec.engines.worker.messages import Reached
 from kvspec.files.shards import Lines
-from kvspec.search.summary import Summary
 
 Coverage = dict[str, Lines]
 """By module."""
@@ -42,20 +41,15 @@ def missed_by_all(parts: list[Coverage]) -> Coverage:
     }
 
 
-def note_coverage(summary: Summary, coverage: Coverage) -> None:
-    summary.details["coverage"] = {module: lines.model_dump() for module, lines in coverage.items()}
-    summary.remarks.append(f"lines of the engine reached: {_share(*coverage.values())}")
-
-
 def coverage_text(coverage: Coverage) -> str:
-    rows = [f"reached {_share(*coverage.values())}. The lines that never ran:"]
+    rows = [f"reached {share_reached(*coverage.values())}. The lines that never ran:"]
     for module, lines in coverage.items():
-        rows += ["", f"{module}: reached {_share(lines)}"]
+        rows += ["", f"{module}: reached {share_reached(lines)}"]
         rows += (f"  {function}: {', '.join(map(str, missed))}" for function, missed in lines.missed.items())
     return "\n".join([*rows, ""])
 
 
-def _share(*files: Lines) -> str:
+def share_reached(*files: Lines) -> str:
     counted = sum(each.counted for each in files)
     reached = counted - sum(len(lines) for each in files for lines in each.missed.values())
     return f"{reached:,} of {counted:,} ({reached / max(1, counted):.1%})"

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from kvspec.search.summary import Summary
-from kvspec.spec.features import FEATURES, Features
-from kvspec.spec.kinds import AnyScenario
+from kvspec.search.results import Stats
+from kvspec.spec.features import Features
+from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
 
 DEFAULT_SECONDS = 60.0
@@ -22,9 +22,10 @@ class Plan:
     """None means all that the engine has. One that is named but lacking makes the run inconclusive."""
     corpus: dict[str, AnyScenario] = field(default_factory=dict)
     """Replayed first, on top of the time or the count."""
-    offered: tuple[str, ...] = FEATURES
-    kept: tuple[Scenario, ...] = ()
+    kept: dict[str, Scenario] = field(default_factory=dict)
     """What earlier searches have kept for mutation. These are replayed too."""
+    strays: tuple[str, ...] = ()
+    """Files in the corpus that may be meant as scenarios, and are not read as such."""
     guides: bool = False
     """Under a time, mutate what reaches something new."""
     notes_lines: bool = False
@@ -32,21 +33,13 @@ class Plan:
     shard: int = 1
     shards: int = 1
 
-    @property
-    def wanted(self) -> Features:
-        return frozenset(self.offered) if self.features is None else self.features
-
-    @property
-    def replays(self) -> bool:
-        return self.shard == 1
-
     def parts(self) -> list[range]:
         """The numbers of all scenarios. The count alone decides the cuts, since each part is triaged by itself."""
         total = self.scenarios or 0
         count = min(total, max(FEWEST_PARTS, total // LARGEST_PART))
         return [range(index * total // count, (index + 1) * total // count) for index in range(count)]
 
-    def share_done(self, summary: Summary) -> float:
+    def share_done(self, stats: Stats) -> float:
         if self.scenarios:
-            return summary.scenarios / (self.scenarios / self.shards + len(self.corpus) + len(self.kept))
-        return summary.seconds / self.seconds
+            return stats.scenarios / (self.scenarios / self.shards + len(self.corpus) + len(self.kept))
+        return stats.seconds / self.seconds

@@ -1,8 +1,9 @@
 """What a check reports."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
 
 from kvspec.spec.arithmetic import BlockId, Column, Position
 from kvspec.spec.features import features_of
@@ -46,22 +47,51 @@ class Side:
     """How it breaks the contract, there or later."""
 
 
+class OtherScenario(Protocol):
+    """One that is not about scheduling."""
+
+    def as_stored(self) -> tuple[str, dict[str, Any], dict[str, list[dict[str, Any]]]]:
+        """Its kind, its config, and the lists that follow them in a file."""
+
+
+AnyScenario = Scenario | OtherScenario
+
+
 @dataclass(frozen=True)
-class Finding:
+class AnyFinding(ABC):
     violation: Violation
-    scenario: Scenario
-    run: Run
-    """Its trace ends with the record that breaks the contract."""
-    situations: frozenset[str]
-    """The options and situations that the scenario involves, of those that tell findings apart."""
-    sides: tuple[Side, ...] = ()
-    """Both engines, if the finding is a difference."""
-    remedies: tuple[tuple[str, Any], ...] = ()
-    """Knobs, each with a value under which the scenario was seen to hold on the same engine."""
+    scenario: AnyScenario
+    fault: str = field(default="", kw_only=True)
+    """The id of the catalogued fault that causes it, if one does."""
+    is_modelled: bool = field(default=False, kw_only=True)
+    """A profile fails at the same step in the same way, even if no one fault can be named."""
+    excuse: str = field(default="", kw_only=True)
+    """Why it does not fail the run, if it does not."""
 
     @property
     def key(self) -> str:
         return key_of(self.violation)
+
+    @property
+    @abstractmethod
+    def features(self) -> frozenset[str]: ...
+
+    @property
+    @abstractmethod
+    def needs(self) -> frozenset[str]:
+        """Its features, and the options and situations that tell findings of one key apart."""
+
+
+@dataclass(frozen=True)
+class Finding(AnyFinding):
+    scenario: Scenario
+    run: Run
+    """Its trace ends with the record that breaks the contract."""
+    situations: frozenset[str]
+    sides: tuple[Side, ...] = ()
+    """Both engines, if the finding is a difference."""
+    remedies: tuple[tuple[str, Any], ...] = ()
+    """Knobs, each with a value under which the scenario was seen to hold on the same engine."""
 
     @property
     def features(self) -> frozenset[str]:
@@ -72,36 +102,13 @@ class Finding:
         return self.features | self.situations
 
 
-@dataclass
-class Lead:
-    """A failure with its needless events and features dropped. It is shrunk unless an earlier one was like it."""
+@dataclass(frozen=True)
+class OtherFinding(AnyFinding):
+    """One that is not about scheduling. It has no trace to show, so it describes itself."""
 
-    key: str
-    needs: frozenset[str]
-    place: int
-    """Which stint of the search saw it."""
-    seconds: float = 0.0
-    """How long the search had run by then."""
-    finding: Finding | None = None
-    """Its smallest form, once a fresh worker has confirmed that."""
+    witness: Scenario | None = None
+    """A scheduling scenario that leads to it."""
 
-
-class Identified(Protocol):
-    @property
-    def key(self) -> str: ...
-
-    @property
-    def needs(self) -> frozenset[str]: ...
-
-
-Known = TypeVar("Known", bound=Identified)
-
-
-def covering(known: Iterable[Known], finding: Identified) -> Known | None:
-    """The closest of those with the finding's key that need nothing which the finding does not."""
-    matches = (each for each in known if each.key == finding.key and each.needs <= finding.needs)
-    return max(matches, key=lambda each: len(each.needs), default=None)
-
-
-def is_among(known: Iterable[Identified], finding: Identified) -> bool:
-    return any((each.key, each.needs) == (finding.key, finding.needs) for each in known)
+    @abstractmethod
+    def sections(self, witness_file: Path | None) -> dict[str, list[str]]:
+        """Lines of text by heading, `config` among them."""

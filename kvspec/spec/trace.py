@@ -219,6 +219,8 @@ class Run:
 class NotStarted:
     verdict: Literal["refused", "unsupported"]
     reason: str
+    so_far: Run | None = None
+    """What the engine did before it came to something that it does not support."""
 
 
 Outcome = Run | NotStarted

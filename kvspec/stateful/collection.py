@@ -1,18 +1,18 @@
 """Adds kvspec's tests to a pytest run, and says at its end what they did not check."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import combinations
 from typing import Any
 
 import pytest
 
+from kvspec.buckets.search.configs import SOURCES
+from kvspec.buckets.search.kind import BUCKETS
 from kvspec.generate.mixes import go_together
 from kvspec.report.words import printable
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES, Features
-from kvspec.stateful.buckets import bucket_tests
-from kvspec.stateful.items import CheckTest, MachineTest, replay_saved
+from kvspec.stateful.items import BucketTest, CheckTest, MachineTest, SavedTest
 from kvspec.stateful.project import Project
 
 PAIRED = 8
@@ -43,6 +43,8 @@ class Stateful:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for gap in self.not_checked:
             terminalreporter.write_line(printable(f"kvspec did not check {gap}"))
+        for clause, reason in self.project.waivers.items():
+            terminalreporter.write_line(printable(f"kvspec waived {clause}: {reason}"))
 
 
 class Tests(pytest.Collector):
@@ -51,11 +53,14 @@ class Tests(pytest.Collector):
         self.project = project
 
     def collect(self) -> Iterator[pytest.Item]:
-        for file, scenario in self.project.corpus.items():
-            check = partial(replay_saved, self.project, scenario)
-            yield CheckTest.from_parent(self, name=f"corpus[{self.project.engine}-{file}]", check=check)
-        if self.project.has_buckets:
-            yield from bucket_tests(self, self.project)
+        project, engine = self.project, self.project.engine
+        for file, scenario in project.corpus.scenarios.items():
+            yield SavedTest.from_parent(self, name=f"corpus[{engine}-{file}]", project=project, scenario=scenario)
+        for file in project.corpus.strays:
+            yield CheckTest.from_parent(self, name=f"corpus[{engine}-{file}]", check=lambda: "not run: no .json file")
+        if project.kind is BUCKETS:
+            for source in [name for name in SOURCES if name in project.features] or SOURCES:
+                yield BucketTest.from_parent(self, name=f"buckets[{engine}-{source}]", project=project, source=source)
             return
         features = [name for name in FEATURES if name in self.project.features]
         for required in [(), *combinations(features, 1), *combinations(features[:PAIRED], 2)]:

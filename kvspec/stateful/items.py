@@ -1,7 +1,8 @@
-"""The kinds of test: any check, a saved scenario, and a Hypothesis state machine."""
+"""The kinds of test: any check, a saved scenario, a Hypothesis state machine, and a search of buckets."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ import hypothesis
 import pytest
 from hypothesis.stateful import run_state_machine_as_test
 
+from kvspec.buckets.search.configs import SOURCES
 from kvspec.generate.machines import machine
+from kvspec.search.loop import Loop
+from kvspec.search.plan import Plan
+from kvspec.search.results import Report
+from kvspec.search.searching import replay, search
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
-from kvspec.spec.finding import Finding, covering
-from kvspec.spec.kinds import AnyScenario
+from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.stateful.project import Project
-from kvspec.subjects.subjects import examine_saved
-from kvspec.triage.shrinker import Shrinker
 
 EVENTS_PER_EXAMPLE = 14
 MIXED_EXAMPLES_FACTOR = 5
@@ -43,61 +46,102 @@ class CheckTest(pytest.Item):
             pytest.fail(problem, pytrace=False)
 
 
-def replay_saved(project: Project, scenario: AnyScenario) -> str | None:
-    result = examine_saved(project.opened(), scenario)
-    if result.finding and covering(project.baseline, result.finding):
-        pytest.xfail(f"in the baseline: {result.finding.key}")
-    if result.finding:
-        return project.report(result.finding)
-    if result.verdict == "unsupported":
-        pytest.skip(result.reason)
-    return f"inconclusive: {result.reason}" if result.verdict == "inconclusive" else None
-
-
-class MachineTest(CheckTest):
-    def __init__(self, *, project: Project, required: Features, optional: Features, **arguments: Any) -> None:
+class EngineTest(CheckTest):
+    def __init__(self, *, project: Project, **arguments: Any) -> None:
         super().__init__(check=self._problem, **arguments)
-        self.project, self.required, self.optional = project, required, optional
+        self.project = project
+        self.user_properties += [("waived", f"{clause}: {reason}") for clause, reason in project.waivers.items()]
+
+    def report(self) -> Report:
+        raise NotImplementedError
+
+    def require(self, features: Iterable[str]) -> None:
+        """Skips the test if the engine lacks one of them, unless the project has asked for that by name."""
+        lacking = self.project.opened().lacking
+        for feature in sorted(lacking.keys() & features):
+            reason = f"the feature {feature}: {lacking[feature]}"
+            if feature in (self.project.named or ()):
+                pytest.fail(f"the engine lacks {reason}", pytrace=False)
+            self.skip(reason)
+
+    def skip(self, reason: str) -> None:
+        self.user_properties.append(("not checked", reason))
+        pytest.skip(reason)
 
     def _problem(self) -> str | None:
-        target = self.project.target()
-        for feature in sorted(self.required.intersection(target.lacking)):
-            reason = f"the feature {feature}: {target.lacking[feature]}"
-            if self.project.features_were_named:
-                return f"the engine lacks {reason}"
-            self.user_properties.append(("not checked", reason))
-            pytest.skip(reason)
-        verdicts: Counter[str] = Counter()
-        failures: list[Finding] = []
-        known: set[str] = set()
+        report = self.report()
+        self.user_properties += [("not checked", gap) for gap in report.not_checked]
+        if report.findings:
+            return "\n\n".join(map(self.project.text_of, report.findings))
+        if report.verdict in ("inconclusive", "unsupported"):
+            return f"{report.verdict}: {report.reason}"
+        if report.known:
+            pytest.xfail(f"in the baseline: {', '.join(sorted({finding.key for finding in report.known}))}")
+        return None
+
+
+class SavedTest(EngineTest):
+    def __init__(self, *, scenario: AnyScenario, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.scenario = scenario
+
+    def report(self) -> Report:
+        return replay(self.project.opened(), self.scenario, self.project.kind)
+
+
+class BucketTest(EngineTest):
+    """A lookup keeps no state, so there is no machine. The number of configs comes from Hypothesis's profile."""
+
+    def __init__(self, *, source: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.source = source
+
+    def report(self) -> Report:
+        self.require([self.source])
+        features = self.project.features.difference(SOURCES) | {self.source}
+        named = features.intersection([*(self.project.named or ()), self.source])
+        plan = Plan(self.project.seed, scenarios=hypothesis.settings().max_examples, features=features)
+        report = search(self.project.opened(), plan, self.project.kind)
+        # Only the features that the project has named must come into play.
+        unasked = self.project.kind.idle(features, report.stats)
+        doubts = [doubt for doubt in report.doubts if doubt not in unasked]
+        return replace(report, doubts=(*doubts, *self.project.kind.idle(named, report.stats)))
+
+
+class _Found(Exception):
+    pass
+
+
+class MachineTest(EngineTest):
+    def __init__(self, *, required: Features, optional: Features, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.required, self.optional = required, optional
+
+    def report(self) -> Report:
+        self.require(self.required)
+        triage = self.project.opened()
+        loop = Loop(triage)
 
         def check(scenario: Scenario) -> None:
-            result = target.examine(scenario)
-            verdicts[result.verdict] += 1
-            gaps = (("not checked", gap) for gap in result.not_checked)
-            self.user_properties += [gap for gap in gaps if gap not in self.user_properties]
-            if result.finding and (news := self.project.news_in(result.finding)):
-                failures.append(news)
-                raise AssertionError(news.key)
-            if result.finding:
-                known.add(result.finding.key)
+            loop.check([scenario])
+            if not all(finding.excuse for finding in loop.found):
+                raise _Found
 
-        try:
-            optional = self.optional.difference(target.lacking)
+        optional = self.optional.difference(triage.lacking)
+        with suppress(_Found):
             run_state_machine_as_test(
-                machine(self.name, self.required, optional, check, target.sizes), settings=self._settings()
+                machine(self.name, self.required, optional, check, triage.sizes), settings=self._settings()
             )
-        except (AssertionError, hypothesis.errors.Flaky):
-            if not failures:
-                raise
-            return self._report(failures[-1])
-        if verdicts["inconclusive"]:
-            return "inconclusive: a drain reached its step limit"
-        if known:
-            pytest.xfail(f"in the baseline: {', '.join(sorted(known))}")
-        if not verdicts["holds"]:
-            pytest.skip("no request ran: the engine refuses or lacks every config with these features")
-        return None
+        not_checked = (*loop.stats.unjudged, *(f"some scenarios: {why}" for why in loop.stats.unsupported))
+        report = Report(triage.about, tuple(loop.found), loop.doubts, loop.stats, not_checked=not_checked)
+        idle = self.project.kind.idle(self.required, loop.stats)
+        if report.found or report.doubts or not idle:
+            return report
+        # A set of features that the engine refuses is no fault, but a named feature must be tested by itself.
+        if len(self.required) > 1 or self.project.named is None:
+            self.user_properties += [("not checked", gap) for gap in not_checked]
+            self.skip(f"{self.name}: {idle[0]}")
+        return replace(report, doubts=idle)
 
     def _settings(self) -> hypothesis.settings:
         """The user's Hypothesis profile, but with kvspec's shrinker in place of its own."""
@@ -110,9 +154,3 @@ class MachineTest(CheckTest):
             report_multiple_bugs=False,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-
-    def _report(self, failure: Finding) -> str:
-        finding = Shrinker(self.project.target(), failure).shrink()
-        if finding is None:
-            return f"inconclusive: {failure.key} was seen, but not confirmed in a fresh worker"
-        return self.project.report(finding)

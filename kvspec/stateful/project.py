@@ -1,25 +1,22 @@
 """What a project has set for `pytest --stateful`, and its engine, which starts when the first test needs it."""
 
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import pytest
 
-from kvspec.buckets.spec.config import BUCKET_FEATURES
 from kvspec.engines.names import importable_engines
-from kvspec.files.baselines import load_baseline
-from kvspec.files.scenarios import load_corpus
+from kvspec.files.baselines import Baseline, load_baseline
+from kvspec.files.corpus import Corpus, load_corpus
 from kvspec.files.settings import load_settings
-from kvspec.report.saved import DEFAULT_FOLDER, save
+from kvspec.registry.kinds import AnyFile, features_set, kind_of, waivers_set
+from kvspec.report.saved import DEFAULT_FOLDER, UNSAVED, Saved, save
 from kvspec.report.text import finding_text
+from kvspec.search.opening import Engines
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.features import FEATURES, parse_features
-from kvspec.spec.finding import Finding, covering
-from kvspec.spec.kinds import AnyFinding
-from kvspec.subjects.backends import Target
-from kvspec.subjects.subjects import AnyTarget, have_buckets, open_target
+from kvspec.spec.finding import AnyFinding
+from kvspec.triage.baselines import replay_baseline
 from kvspec.triage.triage import Triage
 
 
@@ -33,45 +30,35 @@ class Project:
                 "--stateful needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
                 f"pyproject.toml. Importable here: {', '.join(importable_engines())}. vllm@VERSION installs a release"
             )
-        self.has_buckets = have_buckets(self.engine)
-        offered = BUCKET_FEATURES if self.has_buckets else FEATURES
-        named = settings.features_among(offered)
-        self.features = parse_features(offered if named is None else named, offered)
-        self.features_were_named = named is not None
+        self.kind = kind_of(self.engine)
+        self.named = features_set(settings, self.kind)
+        self.features = self.kind.wanted(self.named)
+        self.waivers = waivers_set(settings)
         self.seed = settings.seed or 0
         self.folder = Path(settings.out or DEFAULT_FOLDER)
         baseline = config.getoption("kvspec_baseline") or settings.baseline
-        self.baseline = load_baseline(Path(baseline)) if baseline else []
+        self.baseline = load_baseline(Path(baseline), AnyFile) if baseline else Baseline()
         corpus = config.getoption("kvspec_corpus") or settings.corpus
-        self.corpus = load_corpus(Path(corpus)) if corpus else {}
+        self.corpus = load_corpus(Path(corpus), AnyFile) if corpus else Corpus()
         self._resources = ExitStack()
-        self._opened: AnyTarget | KvspecError | None = None
+        self._opened: Triage | KvspecError | None = None
         config.add_cleanup(self._resources.close)
 
-    def target(self) -> Target:
-        return cast(Target, self.opened())
-
-    def opened(self) -> AnyTarget:
+    def opened(self) -> Triage:
         if self._opened is None:
             try:
-                self._opened = self._resources.enter_context(open_target(self.engine, self.has_buckets, self.features))
+                engines = Engines(self.engine, waivers=self.waivers)
+                triage = self._resources.enter_context(engines.opened(self.kind, self.features))
+                self._opened = replace(triage, baseline=replay_baseline(triage.subject, self.baseline.entries).live)
             except KvspecError as error:
                 self._opened = error
         if isinstance(self._opened, KvspecError):
             raise self._opened
         return self._opened
 
-    def news_in(self, failure: Finding) -> Finding | None:
-        """A failure that uses many features looks covered more easily than its shrunk form, so some are shrunk."""
-        if not covering(self.baseline, failure):
-            return failure
-        self._triage.consider(failure)
-        findings = self._triage.findings
-        return findings.pop() if findings and not covering(self.baseline, findings[-1]) else None
-
-    def report(self, finding: AnyFinding) -> str:
-        return finding_text(save(finding, self.engine, self.folder))
-
-    @cached_property
-    def _triage(self) -> Triage:
-        return Triage(self.target(), stopped=lambda: False)
+    def text_of(self, finding: AnyFinding) -> str:
+        about = self.opened().about
+        try:
+            return finding_text(save(finding, about, self.folder))
+        except KvspecError as error:
+            return f"{finding_text(Saved(finding, UNSAVED, about))}\nkvspec: {error}"

@@ -6,10 +6,9 @@ from functools import partial
 from kvspec.explore.exploring import explore_model, find_model, shipped_models
 from kvspec.explore.model import Model
 from kvspec.explore.walk import Limits
-from kvspec.proofs.catalogue import THEOREMS
 from kvspec.prove.proving import DEFAULT_SECONDS, prove_theorems
+from kvspec.registry.theorems import THEOREMS
 from kvspec.report.statements import statement_text
-from kvspec.search.summary import Summary
 from kvspec.solver.prover import prove
 from kvspec.solver.theorem import Theorem
 from kvspec.subjects.backends import reference_target
@@ -28,20 +27,20 @@ def checks() -> Iterator[tuple[str, Check]]:
 
 
 def _theorem(theorem: Theorem) -> str | None:
-    summary = Summary("reference")
-    prove_theorems([theorem], DEFAULT_SECONDS, summary, lambda doing, done: None)
-    if summary.verdict != "holds":
-        return statement_text(summary.statements[0])
+    report = prove_theorems([theorem], DEFAULT_SECONDS)
+    if report.verdict != "holds":
+        return statement_text(report.statements[0])
     with theorem.twin.applied():
         twin = prove(theorem.claim, DEFAULT_SECONDS)
     return None if twin.verdict == "refuted" else f"with {theorem.twin}, the theorem is {twin.verdict}, not refuted"
 
 
 def _model(model: Model, profile: str) -> str | None:
-    summary = Summary(profile)
-    graph = explore_model(model, reference_target(profile), Limits(), summary)
-    seen = {finding.violation.property for finding in summary.findings} or {summary.verdict if graph else "refused"}
+    report = explore_model(model, reference_target(profile), Limits())
+    seen = {finding.violation.property for finding in report.findings} or {
+        report.verdict if report.graph else "refused"
+    }
     if seen == {model.expect[profile]}:
         return None
-    details = [summary.reason, *(finding.violation.message for finding in summary.findings)]
+    details = [report.reason, *(finding.violation.message for finding in report.findings)]
     return "\n".join([f"expected {model.expect[profile]}, found {', '.join(sorted(seen))}", *details])

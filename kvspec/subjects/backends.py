@@ -1,6 +1,6 @@
 """Opens the engine that a user names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -18,10 +18,11 @@ from kvspec.reference.engine import Reference
 from kvspec.spec.engine import Backend, Engine
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
+from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Outcome
-from kvspec.subjects.verdict import Result, Subject, examine
+from kvspec.subjects.verdict import OF_ANOTHER_KIND, About, Result, Subject, examine
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,19 @@ class Target:
     """`reference`, or the name that a profile of this release has or would have."""
     sizes: Sizes = field(default_factory=dict)
     """What a search draws from."""
+    name: str = ""
+    waivers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def about(self) -> About:
+        return About(self.name, self.description, waivers=self.waivers)
 
     @property
     def rules(self) -> Reference | None:
         return RULE_SETS.get(self.profile)
 
-    def examine(self, scenario: Scenario) -> Result:
-        return examine(self.backend, scenario)
+    def examine(self, scenario: AnyScenario) -> Result:
+        return examine(self.backend, scenario, self.waivers) if isinstance(scenario, Scenario) else OF_ANOTHER_KIND
 
     def restart(self) -> None:
         self.backend.restart()
@@ -87,13 +94,15 @@ def resolve_engine(text: str) -> EngineName:
 
 
 @contextmanager
-def open_engine(text: str, features: Features, progress: Progress = quietly) -> Iterator[Target]:
+def open_engine(
+    text: str, features: Features, progress: Progress = quietly, waivers: Mapping[str, str] | None = None
+) -> Iterator[Target]:
     engine = resolve_engine(text)
     if engine.has_buckets:
         hint = "; add scheduler=HPUAsyncScheduler for the plugin's" if engine.name == "vllm-gaudi" else ""
         raise KvspecError(f"{text} has buckets, and this needs a scheduler{hint}")
     if engine.name == "reference":
-        yield reference_target(engine.version or "reference")
+        yield replace(reference_target(engine.version or "reference"), name=text, waivers=waivers or {})
         return
     how = launch(engine, progress)
     progress(f"starting {text} (the first start of a release takes about a minute)", None)
@@ -101,7 +110,7 @@ def open_engine(text: str, features: Features, progress: Progress = quietly) -> 
         ready = worker.ready
         # A class of the user's need not follow the release's rules.
         name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
-        yield Target(worker, ready.description, ready.lacking, name, ready.sizes)
+        yield Target(worker, ready.description, ready.lacking, name, ready.sizes, text, waivers or {})
 
 
 def lines_of(subject: Subject) -> Reached:

@@ -3,16 +3,21 @@
 from dataclasses import dataclass, replace
 
 from kvspec.spec.difference import AGREEMENT
-from kvspec.spec.finding import Finding, Side, Violation
+from kvspec.spec.finding import AnyScenario, Finding, Side, Violation
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import ARGUMENT, Sizes
 from kvspec.spec.trace import NotStarted, Outcome, Run
 from kvspec.subjects.backends import Target
 from kvspec.subjects.comparison import Difference, first_difference, outcome_difference
-from kvspec.subjects.verdict import Result, judge_run
+from kvspec.subjects.verdict import OF_ANOTHER_KIND, About, Result, judge_run
 
 PLACES = ("first", "second")
 """Keys say which engine does a thing by its place, because names hold versions and paths."""
+
+
+def about_pair(sides: list[About], names: tuple[str, str], ignored: frozenset[str], outcomes_only: bool) -> About:
+    flags = [f"--ignore={kind}" for kind in sorted(ignored)] + (["--outcomes"] if outcomes_only else [])
+    return About(names[0], " and ".join(side.description for side in sides), (names[1], *flags), sides[0].waivers)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,10 @@ class Pair:
     names: tuple[str, str]
     ignored: frozenset[str] = frozenset()
     outcomes_only: bool = False
+
+    @property
+    def about(self) -> About:
+        return about_pair([each.about for each in self.targets], self.names, self.ignored, self.outcomes_only)
 
     @property
     def lacking(self) -> dict[str, str]:
@@ -42,11 +51,13 @@ class Pair:
     def clone(self) -> "Pair":
         return replace(self, targets=(self.targets[0].clone(), self.targets[1].clone()))
 
-    def examine(self, scenario: Scenario) -> Result:
+    def examine(self, scenario: AnyScenario) -> Result:
+        if not isinstance(scenario, Scenario):
+            return OF_ANOTHER_KIND
         outcomes = [target.backend.run(scenario) for target in self.targets]
         for name, outcome in zip(self.names, outcomes, strict=True):
             if isinstance(outcome, NotStarted) and outcome.verdict == "unsupported":
-                return Result("unsupported", f"{name}: {outcome.reason}")
+                return self._up_to_a_gap(scenario, outcomes) or Result("unsupported", f"{name}: {outcome.reason}")
         runs = [outcome for outcome in outcomes if isinstance(outcome, Run)]
         if not runs:
             return Result("refused", "both engines refuse the config")
@@ -54,7 +65,7 @@ class Pair:
             # An engine is not worse than the other for having declared a policy that it can be held to.
             for run in runs:
                 run.layout = replace(run.layout, policy=None)
-        results = [judge_run(scenario, outcome) for outcome in outcomes]
+        results = [judge_run(scenario, outcome, self.about.waivers) for outcome in outcomes]
         sides = tuple(map(_side, self.names, outcomes, results))
         differences = self._differences(sides)
         difference = next((each for each in differences if each.kind not in self.ignored), None)
@@ -74,6 +85,22 @@ class Pair:
         return replace(
             result, verdict="inconclusive" if doubt else "holds", reason=doubt, finding=None, tallies=tuple(tallies)
         )
+
+    def _up_to_a_gap(self, scenario: Scenario, outcomes: list[Outcome]) -> Result | None:
+        """A difference in the steps before one engine came to something that it lacks."""
+        runs = [each.so_far or each if isinstance(each, NotStarted) else each for each in outcomes]
+        results = [judge_run(scenario, run, self.about.waivers) for run in runs]
+        sides = tuple(map(_side, self.names, runs, results))
+        first, second = (side.outcome for side in sides)
+        if isinstance(first, Run) and isinstance(second, Run):
+            difference = None if self.outcomes_only else first_difference(first, second)
+        elif any(result.verdict == "unsupported" for result in results):
+            return None
+        else:
+            (difference,) = self._differences(sides)  # One refuses a config that the other has started on.
+        if difference is None or difference.kind in self.ignored:
+            return None
+        return Result("violated", finding=_finding(difference, scenario, sides))
 
     def _differences(self, sides: tuple[Side, ...]) -> list[Difference]:
         """Once steps differ, later steps say nothing new, so only the outcomes are left to compare."""

@@ -1,18 +1,21 @@
 """Runs one scenario and judges it."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Literal, Protocol, TypeVar
 
 from kvspec.contract.judge import POLICY_PROPERTIES, Judge
 from kvspec.spec.engine import Backend
 from kvspec.spec.features import options_of
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Arrived, Drained, NotStarted, Outcome, Run, Scheduled
 
 Verdict = Literal["holds", "violated", "inconclusive", "refused", "unsupported"]
+
+NOTHING_RAN = "no request ran"
 
 TELLING_SITUATIONS = frozenset(
     {"preemption", "prefix-hit", "synchronous-load", "failed-load", "late-answer", "send", "shared-item"}
@@ -33,13 +36,36 @@ class Examined(Generic[Found]):
     not_checked: tuple[str, ...] = ()
     tallies: tuple[str, ...] = ()
     """Further things that a run counts scenarios by."""
+    further: tuple[Found, ...] = ()
+    """Other failures of the same scenario, where the first does not end the judging."""
 
 
 Result = Examined[Finding]
+OF_ANOTHER_KIND = Result("unsupported", "the scenario is not about scheduling, and this engine is a scheduler")
+
+
+@dataclass(frozen=True)
+class About:
+    """What was checked."""
+
+    engine: str
+    """As the user named it."""
+    description: str = ""
+    comparison: tuple[str, ...] = ()
+    """For `diff`: the other engine, then the flags that say what is compared."""
+    waivers: Mapping[str, str] = field(default_factory=dict)
+    """The clauses that are not enforced, each with the project's reason."""
+
+    @property
+    def title(self) -> str:
+        return " and ".join([self.engine, *self.comparison[:1]])
 
 
 class Subject(Protocol):
     """What a search puts scenarios to: one engine under the contract, or two that should agree."""
+
+    @property
+    def about(self) -> About: ...
 
     @property
     def lacking(self) -> dict[str, str]: ...
@@ -47,21 +73,23 @@ class Subject(Protocol):
     @property
     def sizes(self) -> Sizes: ...
 
-    def examine(self, scenario: Scenario) -> Result: ...
+    def examine(self, scenario: AnyScenario) -> Examined[AnyFinding]: ...
 
     def restart(self) -> None: ...
 
     def clone(self) -> "Subject": ...
 
 
-def examine(backend: Backend, scenario: Scenario) -> Result:
-    return judge_run(scenario, backend.run(scenario))
+def examine(backend: Backend, scenario: Scenario, waived: Collection[str] = ()) -> Result:
+    return judge_run(scenario, backend.run(scenario), waived)
 
 
-def judge_run(scenario: Scenario, run: Outcome) -> Result:
+def judge_run(scenario: Scenario, run: Outcome, waived: Collection[str] = ()) -> Result:
     if isinstance(run, NotStarted):
-        return Result(run.verdict, run.reason)
-    judge, finding, steps = Judge(run.layout), None, 0
+        # A violation stands, whatever the engine lacks for a later step.
+        early = judge_run(scenario, run.so_far, waived) if run.so_far else None
+        return early if early and early.finding else Result(run.verdict, run.reason)
+    judge, finding, steps = Judge(run.layout, waived), None, 0
     for index, record in enumerate(run.trace):
         steps += isinstance(record, Scheduled)
         if violation := judge.observe(record):
@@ -82,9 +110,9 @@ def unjudged(policy_property: str) -> str:
 
 
 def _doubt(run: Run) -> str:
-    last = run.trace[-1]
     if not any(isinstance(record, Arrived) for record in run.trace):
-        return "no request ran"
+        return NOTHING_RAN
+    last = run.trace[-1]
     if isinstance(last, Drained) and last.end == "limit":
         return "the drain reached its step limit"
     return ""

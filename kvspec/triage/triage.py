@@ -1,53 +1,69 @@
-"""Turns failing scenarios into distinct findings, without shrinking the same bug over and over."""
+"""Gives each failure its cause, and its excuse if it is no news: the baseline lists it, or the base has it too."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Generic
+from dataclasses import dataclass, replace
 
-from kvspec.spec.finding import Finding, Known, covering, is_among
-from kvspec.subjects.verdict import Subject
-from kvspec.triage.shrinker import Shrinker
+from kvspec.files.baselines import Entry
+from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
+from kvspec.spec.sizes import Sizes
+from kvspec.subjects.backends import Target
+from kvspec.subjects.verdict import About, Examined, Subject
+from kvspec.triage.attribution import attributed, same_failure
 
-
-class Sightings(Generic[Known]):
-    def __init__(self) -> None:
-        self.findings: list[Known] = []
-        self.unconfirmed: set[str] = set()
-        """Keys that were seen, but did not come back in a fresh worker."""
-        self.repeats: Counter[tuple[str, frozenset[str]]] = Counter()
-
-    def copy(self) -> "Sightings[Known]":
-        other: Sightings[Known] = Sightings()
-        other.findings, other.unconfirmed, other.repeats = [*self.findings], {*self.unconfirmed}, self.repeats.copy()
-        return other
-
-    def doubts(self) -> dict[str, object]:
-        keys = ", ".join(sorted(self.unconfirmed))
-        return {f"seen but not confirmed in a fresh worker: {keys}": keys}
-
-    def deserves_a_look(self, failure: Known) -> bool:
-        """A known finding may hide another, so its 2nd, 4th, 8th... apparent repeat is looked into."""
-        known = covering(self.findings, failure)
-        if known is None and failure.key not in self.unconfirmed:
-            return True
-        identity = (failure.key, known.needs if known else frozenset())
-        self.repeats[identity] += 1
-        return self.repeats[identity] > 1 and self.repeats[identity].bit_count() == 1
+ON_THE_BASE = "already there: the base has the same fault"
 
 
-class Triage(Sightings[Finding]):
-    def __init__(self, subject: Subject, stopped: Callable[[], bool]) -> None:
-        super().__init__()
-        self.subject, self.stopped = subject, stopped
+@dataclass(frozen=True)
+class Triage:
+    """A Subject whose failures come with their `fault` and `excuse`."""
 
-    def consider(self, failure: Finding) -> None:
-        if not self.deserves_a_look(failure):
-            return
-        shrinker = Shrinker(self.subject, failure, self.stopped)
-        if is_among(self.findings, shrinker.drop_what_is_not_needed()):
-            return
-        finding = shrinker.shrink()
-        if finding is None:
-            self.unconfirmed.add(failure.key)
-        elif not is_among(self.findings, finding):
-            self.findings.append(finding)
+    subject: Subject
+    base: Subject | None = None
+    baseline: tuple[Entry, ...] = ()
+
+    @property
+    def about(self) -> About:
+        return self.subject.about
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        return self.subject.lacking
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.subject.sizes
+
+    def restart(self) -> None:
+        self.subject.restart()
+        if self.base:
+            self.base.restart()
+
+    def clone(self) -> "Triage":
+        return replace(self, subject=self.subject.clone(), base=self.base and self.base.clone())
+
+    def examine(self, scenario: AnyScenario) -> Examined[AnyFinding]:
+        result = self.subject.examine(scenario)
+        if result.finding is None:
+            return result
+        return replace(result, finding=self._sort(result.finding), further=tuple(map(self._sort, result.further)))
+
+    def _sort(self, failure: AnyFinding) -> AnyFinding:
+        if isinstance(self.subject, Target) and isinstance(failure, Finding):
+            failure = attributed(failure, self.subject)
+        entry = next((entry for entry in self.baseline if entry.covers(failure)), None)
+        return replace(failure, excuse=self._excuse_by_base(failure) or (entry.excuse if entry else ""))
+
+    def _excuse_by_base(self, failure: AnyFinding) -> str:
+        """A base that refuses the scenario, cannot run it or fails it otherwise is no excuse."""
+        on_base = Triage(self.base).examine(failure.scenario).finding if self.base else None
+        if on_base is None or not same_failure(failure.violation, on_base.violation):
+            return ""
+        if failure.fault and on_base.fault and failure.fault != on_base.fault:
+            return ""
+        return ON_THE_BASE
+
+
+def keeps_cause(failure: AnyFinding, smaller: AnyFinding) -> bool:
+    """Shrinking may reveal a cause, but must not turn one fault into another."""
+    if (failure.excuse == ON_THE_BASE) != (smaller.excuse == ON_THE_BASE):
+        return False
+    return failure.is_modelled == smaller.is_modelled and failure.fault in ("", smaller.fault)

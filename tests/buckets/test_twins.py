@@ -11,7 +11,7 @@ from kvspec.buckets.twins import BUCKET_TWINS
 
 def test_the_sound_buckets_hold():
     summary = searched_buckets(reference_buckets("buckets"), 40)
-    assert (summary.verdict, summary.verdicts["holds"]) == ("holds", 40)
+    assert (summary.verdict, summary.stats.verdicts["holds"]) == ("holds", 40)
 
 
 @pytest.mark.parametrize("key", BUCKET_TWINS)

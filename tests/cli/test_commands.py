@@ -8,9 +8,19 @@ from support import KVSPEC, add, assert_bad_input, kvspec, report, scenario
 from kvspec.files.scenarios import scenario_text
 
 
-def test_check_defaults_to_the_reference_and_writes_its_reports(tmp_path):
+def test_check_writes_its_reports(tmp_path):
     result = kvspec(
-        "check", "--scenarios", 20, "--seed", 7, "--json", "report.json", "--junit", "ci/r.xml", cwd=tmp_path
+        "check",
+        "reference",
+        "--scenarios",
+        20,
+        "--seed",
+        7,
+        "--json",
+        "report.json",
+        "--junit",
+        "ci/r.xml",
+        cwd=tmp_path,
     )
     assert result.returncode == 0
     assert "holds: reference; 20 scenarios" in result.stdout
@@ -27,7 +37,7 @@ def test_check_defaults_to_the_reference_and_writes_its_reports(tmp_path):
 
 def test_options_override_the_projects_defaults(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.kvspec]\nscenarios = 9\nseed = 3\nfeatures = ["abort"]\n')
-    kvspec("check", "--seed", 0, "--json", "report.json", cwd=tmp_path)
+    kvspec("check", "reference", "--seed", 0, "--json", "report.json", cwd=tmp_path)
     written = report(tmp_path)
     assert (written["seed"], written["stats"]["scenarios"]) == (0, 9)
     assert "prefix-hit" not in [*written["stats"]["situations"], *written["never_reached"]]
@@ -39,7 +49,7 @@ def test_options_override_the_projects_defaults(tmp_path):
 )
 def test_replay_exits_by_its_verdict(tmp_path, knobs, verdict, status):
     (tmp_path / "s.json").write_text(scenario_text(scenario(add("a", 5), **knobs)))
-    result = kvspec("replay", "s.json", "--json", "report.json", cwd=tmp_path)
+    result = kvspec("replay", "s.json", "reference", "--json", "report.json", cwd=tmp_path)
     assert (result.returncode, report(tmp_path)["verdict"]) == (status, verdict)
 
 
@@ -55,13 +65,13 @@ def test_replay_exits_by_its_verdict(tmp_path, knobs, verdict, status):
         (["check", "vllm,path=nowhere"], ["no such folder"]),
         (["check", "vllm,python=nowhere"], ["no such program"]),
         (["check", "vllm,python=false"], ["process ended"]),
-        (["check", "--features", "mamba,beams"], ["unknown feature 'beams'"]),
-        (["check", "--time", "nan"], ["--time"]),
-        (["check", "--time", "1", "--scenarios", "1"], ["not both"]),
-        (["check", "--json", "."], ["is a folder"]),
-        (["check", "--out", "s.json/x"], ["not a folder"]),
-        (["replay", "missing.json"], ["missing.json", "No such file"]),
-        (["replay", "s.json", "--json", "s.json"], ["a file of its own"]),
+        (["check", "reference", "--features", "mamba,beams"], ["unknown feature 'beams'"]),
+        (["check", "reference", "--time", "nan"], ["--time"]),
+        (["check", "reference", "--time", "1", "--scenarios", "1"], ["not both"]),
+        (["check", "reference", "--json", "."], ["is a folder"]),
+        (["check", "reference", "--out", "s.json/x"], ["not a folder"]),
+        (["replay", "missing.json", "reference"], ["missing.json", "No such file"]),
+        (["replay", "s.json", "reference", "--json", "s.json"], ["would replace the input"]),
         (["engines", "remove", "../.."], ["not installed"]),
     ],
     ids=" ".join,
@@ -73,7 +83,7 @@ def test_bad_input_gets_one_message(tmp_path, arguments, words):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_search_still_writes_its_report(tmp_path, number):
-    command = [*KVSPEC, "check", "--time", "600", "--json", "report.json"]
+    command = [*KVSPEC, "check", "reference", "--time", "600", "--json", "report.json"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("searching")
         process.send_signal(number)

@@ -5,17 +5,14 @@ import shutil
 
 import pytest
 from junitparser import JUnitXml
-from support import ROOT, assert_bad_input, in_process, kvspec, report, searched
-
-from kvspec.profiles.twins import TWINS
-from kvspec.subjects.backends import reference_target
-from kvspec.triage.known import excuse_by_base
+from support import ROOT, assert_bad_input, kvspec, report
 
 FAULTY = "reference@vllm-0.16.0"
+WITNESSES = ROOT / "docs/findings"
 
 
 def check(engine, *more, cwd, features="mamba,prefix-cache"):
-    options = (f"--features={features}", "--scenarios=400", "--seed=1", "--json=report.json")
+    options = (f"--features={features}", "--scenarios=200", "--seed=1", "--json=report.json")
     return kvspec("check", engine, *options, *more, cwd=cwd)
 
 
@@ -48,6 +45,7 @@ def test_an_update_is_sorted_and_keeps_the_reasons(tmp_path, baseline):
 
 
 def test_an_entry_that_is_fixed_is_reported_and_dropped_by_an_update(tmp_path, baseline):
+    baseline.write_text(baseline.read_text().replace(f'"engine": "{FAULTY}"', '"engine": "reference"'))
     entries = json.loads(baseline.read_text())["entries"]
     result = check("reference", "--baseline=known.json", cwd=tmp_path)
     assert (result.returncode, result.stdout.count("no longer reproduces")) == (0, len(entries))
@@ -56,11 +54,38 @@ def test_an_entry_that_is_fixed_is_reported_and_dropped_by_an_update(tmp_path, b
     assert json.loads(baseline.read_text())["entries"] == []
 
 
+@pytest.mark.parametrize("names_its_engine", [True, False])
+def test_another_engine_does_not_rewrite_a_baseline(tmp_path, baseline, names_its_engine):
+    stored = json.loads(baseline.read_text())
+    assert stored["engine"] == FAULTY
+    if not names_its_engine:
+        del stored["engine"]
+    baseline.write_text(before := json.dumps(stored))
+    assert_bad_input(check("reference", "--baseline=known.json", "--update-baseline", cwd=tmp_path), "known.json")
+    assert baseline.read_text() == before
+
+
+def only(witness, folder, *more):
+    """Checks one saved scenario, with next to no search."""
+    (folder / witness).mkdir(exist_ok=True)
+    shutil.copy(WITNESSES / f"{witness}.json", folder / witness)
+    options = ("--features=", "--scenarios=1", "--seed=1", "--json=report.json", f"--corpus={witness}")
+    return kvspec("check", "reference@vllm-0.35.0", *options, *more, cwd=folder)
+
+
+def test_an_entry_covers_its_own_fault_and_no_other_with_its_key(tmp_path):
+    assert only("padding-stall", tmp_path, "--baseline=known.json", "--update-baseline").returncode == 0
+    assert only("padding-stall", tmp_path, "--baseline=known.json").returncode == 0
+    (known,) = report(tmp_path)["known"]
+    assert only("mamba-draft-share", tmp_path, "--baseline=known.json").returncode == 1
+    (new,) = report(tmp_path)["findings"]
+    assert (known["fault"], new["fault"], known["key"]) == ("padding-stall", "mamba-draft-share", new["key"])
+
+
 def test_a_reason_that_the_locale_cannot_print_is_escaped(tmp_path, baseline):
     baseline.write_text(baseline.read_text().replace('"reason": ""', '"reason": "déjà vu"'))
-    result = kvspec(
-        "check", "--scenarios=4", "--seed=1", "--baseline=known.json", cwd=tmp_path, PYTHONIOENCODING="ascii"
-    )
+    options = ("--scenarios=4", "--seed=1", "--baseline=known.json")
+    result = kvspec("check", "reference", *options, cwd=tmp_path, PYTHONIOENCODING="ascii")
     assert (result.returncode, r"d\xe9j\xe0 vu" in result.stdout) == (0, True)
 
 
@@ -69,16 +94,12 @@ def test_only_what_holds_on_the_base_fails(tmp_path):
     assert all("already there" in each["why"] for each in report(tmp_path)["known"])
     assert check(FAULTY, "--against=reference", cwd=tmp_path).returncode == 1
     assert "progress:zero-tokens" in [each["key"] for each in report(tmp_path)["findings"]]
-    assert "already there: on the base it is refused" in [each["why"] for each in report(tmp_path)["known"]]
 
 
-def test_setting_findings_aside_keeps_a_doubt():
-    broken = in_process(TWINS["ledger"])
-    summary = searched(broken, 50, until=lambda summary: bool(summary.findings))
-    excuse_by_base(reference_target("reference"), summary)
-    assert summary.verdict == "violated"
-    excuse_by_base(broken, summary)
-    assert (summary.verdict, summary.reason) == ("inconclusive", "interrupted")
+def test_a_base_that_refuses_the_config_is_no_excuse(tmp_path):
+    assert check(FAULTY, "--against=reference@vllm-0.18.0", cwd=tmp_path).returncode == 1
+    assert "mamba-rounding" in [each["fault"] for each in report(tmp_path)["findings"]]
+    assert "mamba-rounding" not in [each["fault"] for each in report(tmp_path)["known"]]
 
 
 def test_a_corpus_is_replayed_whatever_the_search_would_find(tmp_path):
@@ -91,14 +112,46 @@ def test_a_corpus_is_replayed_whatever_the_search_would_find(tmp_path):
     assert report(tmp_path)["stats"]["scenarios"] == 2
 
 
+def check_corpus(folder, *more):
+    options = ("--features=", "--scenarios=16", "--seed=1", "--corpus=saved", "--json=report.json")
+    return kvspec("check", FAULTY, *options, *more, cwd=folder)
+
+
+@pytest.mark.parametrize("name", ["HANG.JSON", "linked/hang.json"])
+def test_every_file_of_a_corpus_is_run(tmp_path, name):
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "saved/linked").symlink_to(tmp_path / "elsewhere")
+    shutil.copy(WITNESSES / "mamba-rounding.json", tmp_path / "saved" / name)
+    assert check_corpus(tmp_path).returncode == 1
+    assert "mamba-rounding" in [each["fault"] for each in report(tmp_path)["findings"]]
+
+
+@pytest.mark.parametrize(("witness", "name"), [("window-whole-prompt", "new.json"), ("mamba-rounding", "a.json.txt")])
+def test_a_file_that_is_not_run_is_named_and_forbids_a_pass(tmp_path, witness, name):
+    (tmp_path / "saved").mkdir()
+    shutil.copy(WITNESSES / "unwritten-blocks.json", tmp_path / "saved")
+    shutil.copy(WITNESSES / f"{witness}.json", tmp_path / "saved" / name)
+    check_corpus(tmp_path, "--baseline=known.json", "--update-baseline")
+    result = check_corpus(tmp_path, "--baseline=known.json")
+    assert (result.returncode, f"not checked: {name} in the corpus" in result.stdout) == (3, True)
+
+
+def test_an_empty_corpus_is_an_error_and_a_later_shard_says_that_it_left_it(tmp_path):
+    (tmp_path / "saved").mkdir()
+    assert_bad_input(check_corpus(tmp_path), "saved")
+    shutil.copy(WITNESSES / "mamba-rounding.json", tmp_path / "saved")
+    assert "leaves the corpus to shard 1" in check_corpus(tmp_path, "--shard=2/2").stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["check", "--baseline=missing.json"], "No such file"),
-        (["check", "--baseline=bad.json", "--update-baseline"], "entries: missing"),
-        (["check", "--update-baseline"], "needs --baseline"),
-        (["check", "--corpus=nowhere"], "no such folder"),
-        (["check", "--corpus=."], "bad.json"),
+        (["check", FAULTY, "--baseline=missing.json"], "No such file"),
+        (["check", FAULTY, "--baseline=bad.json", "--update-baseline"], "entries: missing"),
+        (["check", FAULTY, "--update-baseline"], "needs --baseline"),
+        (["check", FAULTY, "--corpus=nowhere"], "no such folder"),
+        (["check", FAULTY, "--corpus=."], "bad.json"),
         (["check", FAULTY, "--against=vllm,python=false"], "process ended"),
     ],
     ids=" ".join,

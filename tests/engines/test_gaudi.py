@@ -14,8 +14,9 @@ from kvspec.buckets.search.targets import open_buckets, reference_buckets
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
 from kvspec.buckets.spec.shapes import Shape
-from kvspec.files.scenarios import load_any_scenario
+from kvspec.files.scenarios import load_any_scenario, load_scenario
 from kvspec.profiles.catalogue import WITNESSES, faults
+from kvspec.registry.kinds import AnyFile
 from kvspec.subjects.backends import open_engine
 
 CLONE = os.environ.get("KVSPEC_GAUDI")
@@ -76,7 +77,8 @@ def test_the_decode_dimension_counts_blocks(plugin):
 
 def test_the_documented_findings_replay_as_documented(plugin):
     known = {each.witness: each.keys[0] for each in faults() if each.keys[0].startswith("bucket")}
-    assert {file: plugin(NEWEST).examine(load_any_scenario(WITNESSES / file)).finding.key for file in known} == known
+    scenarios = {file: load_any_scenario(WITNESSES / file, AnyFile) for file in known}
+    assert {file: plugin(NEWEST).examine(each).finding.key for file, each in scenarios.items()} == known
 
 
 @pytest.mark.vllm
@@ -85,8 +87,8 @@ def test_the_scheduler_hangs_below_one_chunk(checkout, monkeypatch, bucketing, s
     monkeypatch.setenv("VLLM_ENABLE_BUCKETING", bucketing)
     with open_engine(f"{checkout(NEWEST)},scheduler=HPUAsyncScheduler,vllm=0.27.1", frozenset()) as target:
         names = ("budget", "threshold", "dropped-token")
-        results = [target.examine(load_any_scenario(FINDINGS / f"scheduler-{name}.json")) for name in names]
-        enough = load_any_scenario(FINDINGS / "scheduler-budget.json")
+        results = [target.examine(load_scenario(FINDINGS / f"scheduler-{name}.json")) for name in names]
+        enough = load_scenario(FINDINGS / "scheduler-budget.json")
         results.append(target.examine(replace(enough, config=replace(enough.config, token_budget=256))))
     seen = [result.finding.key if result.finding else result.verdict for result in results]
     assert seen == [small_budget, "progress:zero-tokens", "completion:livelock", "holds"]

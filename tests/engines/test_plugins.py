@@ -24,7 +24,7 @@ def toy():
 @pytest.mark.vllm
 def test_the_plugins_platform_chooses_the_class_and_the_report_names_it(toy):
     summary = searched(toy, 12, features=["abort"])
-    assert list(summary.tallies) == ["ran on toy_scheduler.ToyScheduler"]
+    assert list(summary.stats.tallies) == ["ran on toy_scheduler.ToyScheduler"]
     assert not [gap for gap in summary.not_checked if "is one of" in gap]
     assert toy.backend.run(scenario(add("a", 1), **SIZES)).layout.max_running == 2
     assert toy.examine(scenario(add("lost", 1), **SIZES)).finding.violation.property == "progress"

@@ -4,7 +4,6 @@ import pytest
 from support import searched
 
 from kvspec.subjects.pair import Pair
-from kvspec.triage.known import excuse_shared_faults
 
 pytestmark = pytest.mark.vllm
 
@@ -17,7 +16,6 @@ def differences(engine, fork, outcomes_only, wanted=None):
 
     pair = Pair((engine("vllm@0.35.0"), fork), ("stock", "fork"), outcomes_only=outcomes_only)
     summary = searched(pair, 40, features=FEATURES, until=has_it)
-    excuse_shared_faults(pair, summary)
     assert wanted is None or has_it(summary)
     return summary.findings
 

@@ -11,7 +11,6 @@ from kvspec.explore.world import World
 from kvspec.profiles import PROFILES
 from kvspec.profiles.twins import TWINS
 from kvspec.reference.engine import SOUND
-from kvspec.search.summary import Summary
 from kvspec.spec.scenario import Add, Step
 from kvspec.subjects.backends import Target, reference_target
 
@@ -92,8 +91,7 @@ def test_the_covering_paths_take_every_edge():
 
 def test_a_cycle_that_the_engine_does_not_confirm_blames_the_profile():
     sound = reference_target("reference")
-    summary = Summary("engine")
-    explore_model(find_model("priority"), Target(sound.backend, "an engine", profile="vllm-0.18.0"), Limits(), summary)
+    summary = explore_model(find_model("priority"), Target(sound.backend, "an engine", profile="vllm-0.18.0"), Limits())
     assert (summary.verdict, summary.findings) == ("inconclusive", [])
     assert "profile is wrong" in summary.reason
 
@@ -139,7 +137,6 @@ def test_a_mistake_in_a_model_names_the_file_the_key_and_the_cause(tmp_path, old
 
 @pytest.mark.vllm
 def test_real_vllm_confirms_the_cycle_and_runs_every_edge(engine):
-    summary = Summary("vllm@0.18.0")
-    graph = explore_model(find_model("priority"), engine("vllm@0.18.0"), Limits(), summary)
+    summary = explore_model(find_model("priority"), engine("vllm@0.18.0"), Limits())
     assert ([finding.key for finding in summary.findings], summary.reason) == (["completion:livelock"], "")
-    assert summary.scenarios == len(list(graph.covering_paths()))
+    assert summary.stats.scenarios == len(list(summary.graph.covering_paths()))

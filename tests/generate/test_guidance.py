@@ -4,7 +4,7 @@ import pytest
 from support import kvspec, report
 
 from kvspec.engines.worker.messages import Reached
-from kvspec.files.scenarios import load_corpus
+from kvspec.files.corpus import load_corpus
 from kvspec.generate.guide import Guide
 from kvspec.generate.sources import FEWEST_PARENTS, Numbered
 from kvspec.search.lines import coverage_of, missed_by_all
@@ -24,12 +24,14 @@ def schedule(self, tokens):
 
 
 def test_a_time_adds_to_the_corpus_and_a_count_only_replays_it(tmp_path):
-    assert kvspec("check", "--time=0.5", "--jobs=1", "--seed=1", "--corpus=new", cwd=tmp_path).returncode == 0
-    kept = load_corpus(tmp_path / "new")
+    assert (
+        kvspec("check", "reference", "--time=0.5", "--jobs=1", "--seed=1", "--corpus=new", cwd=tmp_path).returncode == 0
+    )
+    kept = load_corpus(tmp_path / "new").scenarios
     assert kept
-    kvspec("check", "--scenarios=4", "--seed=2", "--corpus=new", "--json=report.json", cwd=tmp_path)
+    kvspec("check", "reference", "--scenarios=4", "--seed=2", "--corpus=new", "--json=report.json", cwd=tmp_path)
     assert report(tmp_path)["stats"]["scenarios"] == len(kept) + 4
-    assert load_corpus(tmp_path / "new") == kept
+    assert load_corpus(tmp_path / "new").scenarios == kept
 
 
 def test_a_numbered_scenario_depends_on_the_corpus_and_not_on_those_before_it():

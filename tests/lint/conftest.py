@@ -6,7 +6,7 @@ from kvspec.lint.assessment import Assessment
 from kvspec.lint.intake import Given
 from kvspec.lint.launches.reading import read_launches
 from kvspec.lint.linting import Linter
-from kvspec.search.summary import Summary
+from kvspec.lint.summary import Summary
 from kvspec.subjects.backends import quietly
 
 SMALL = {"num_hidden_layers": 4, "max_position_embeddings": 2048, "torch_dtype": "bfloat16"}

@@ -13,7 +13,7 @@ from kvspec.contract.catalogue import CATALOGUE, OF_SCHEDULERS
 from kvspec.pages import site
 from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
 from kvspec.pages.sources import checks_of
-from kvspec.proofs.catalogue import THEOREMS, TOPICS
+from kvspec.registry.theorems import THEOREMS, TOPICS
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import theorem

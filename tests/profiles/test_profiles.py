@@ -78,7 +78,7 @@ def test_a_profile_does_what_its_release_does(engine, name):
     names = (f"reference@{name}", name.replace("-", "@"))
     summary = searched(Pair(tuple(map(engine, names)), names), 200)
     assert (summary.verdict, summary.findings) == ("holds", [])
-    assert summary.steps > 1500
+    assert summary.stats.steps > 1500
 
 
 LATER_TURNS = {

@@ -9,10 +9,10 @@ import pytest
 import z3
 
 from kvspec.profiles import RULE_SETS
-from kvspec.proofs.catalogue import THEOREMS
 from kvspec.proofs.layouts import cache_group, count_when_first
 from kvspec.proofs.liveness import blocks_for_chunk, pool, step_layout
 from kvspec.reference.limits import has_room, last_length
+from kvspec.registry.theorems import THEOREMS
 from kvspec.solver.paths import Excluded, all_paths
 from kvspec.solver.prover import prove, smtlib
 from kvspec.solver.symbolic import Integer, assume, term

@@ -2,18 +2,15 @@ import pytest
 from junitparser import JUnitXml
 from support import assert_bad_input, kvspec, report
 
-from kvspec.proofs.catalogue import THEOREMS
 from kvspec.prove.proving import prove_theorems, question_engine
-from kvspec.search.summary import Summary
+from kvspec.registry.theorems import THEOREMS
 from kvspec.subjects.backends import Target, reference_target
 
 NAME = "released_blocks_are_never_read"
 
 
 def questioned(target, *names):
-    summary = Summary("engine")
-    question_engine(target, names, 120, summary, lambda doing, done: None)
-    return summary
+    return question_engine(target, names, 120)
 
 
 def test_a_theorem_is_printed_with_its_premises_and_exported(tmp_path):
@@ -32,9 +29,8 @@ def test_a_timeout_is_exit_3(tmp_path):
 
 
 def test_a_false_theorem_is_a_violation():
-    summary = Summary("reference")
     with THEOREMS[NAME].twin.applied():
-        prove_theorems([THEOREMS[NAME]], 120, summary, lambda doing, done: None)
+        summary = prove_theorems([THEOREMS[NAME]], 120)
     assert summary.verdict == "violated"
 
 

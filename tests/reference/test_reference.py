@@ -14,8 +14,8 @@ def schedule(scenario):
 
 def test_the_reference_keeps_the_contract_and_reaches_every_situation():
     summary = searched(in_process(SOUND), 1500)
-    assert (summary.verdict, summary.never_reached) == ("holds", [])
-    assert summary.verdicts["refused"] < 0.1 * summary.scenarios
+    assert (summary.verdict, summary.never_reached) == ("holds", ())
+    assert summary.stats.verdicts["refused"] < 0.1 * summary.stats.scenarios
 
 
 def test_a_budget_below_the_mamba_block_is_served():

@@ -1,5 +1,6 @@
 import json
 import shlex
+from dataclasses import replace
 
 from junitparser import JUnitXml
 from support import add, in_process, overriding, scenario
@@ -12,16 +13,14 @@ from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
 from kvspec.report.saved import save
 from kvspec.report.text import finding_text
-from kvspec.search.campaign import replay
-from kvspec.search.summary import Summary
+from kvspec.search.searching import replay
 
 ENGINE = "vllm,path=my dir;x"
 
 
 def replayed(rules, scenario, folder):
-    summary = Summary(ENGINE)
-    replay(in_process(rules), scenario, summary)
-    return summary, [save(finding, ENGINE, folder) for finding in summary.findings]
+    summary = replay(replace(in_process(rules), name=ENGINE), scenario)
+    return summary, [save(finding, summary.about, folder) for finding in summary.findings]
 
 
 def cases(summary, findings):

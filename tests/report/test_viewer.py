@@ -10,6 +10,7 @@ from kvspec.profiles.twins import TWINS
 from kvspec.report.saved import save
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Step
+from kvspec.subjects.verdict import About
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;"
 
@@ -43,7 +44,7 @@ def visit(browser):
 def failure_of(visit, tmp_path):
     def failure_of(twin, *events, engine="a twin", **knobs):
         finding = in_process(twin).examine(scenario(*events, **knobs)).finding
-        return visit(save(finding, engine, tmp_path).page)
+        return visit(save(finding, About(engine), tmp_path).page)
 
     return failure_of
 

@@ -55,7 +55,7 @@ def test_shards_of_a_diff_merge_with_both_sides_and_keep_what_is_known(tmp_path)
 
 
 def test_a_missing_shard_is_no_pass(tmp_path):
-    kvspec("check", "--scenarios=4", "--seed=1", "--shard=2/2", "--json=2.json", cwd=tmp_path)
+    kvspec("check", "reference", "--scenarios=4", "--seed=1", "--shard=2/2", "--json=2.json", cwd=tmp_path)
     result = kvspec("merge", "2.json", cwd=tmp_path)
     assert (result.returncode, "no report of shard 1" in result.stdout) == (3, True)
 
@@ -81,11 +81,11 @@ def test_reports_that_are_not_of_one_search_are_refused(folder, tmp_path, change
     ],
 )
 def test_bad_options_get_one_message(tmp_path, arguments, words):
-    assert_bad_input(kvspec("check", *arguments, cwd=tmp_path), words)
+    assert_bad_input(kvspec("check", "reference", *arguments, cwd=tmp_path), words)
 
 
 def test_no_job_outlives_a_search_that_is_killed(tmp_path):
-    with subprocess.Popen([*KVSPEC, "check", "--time=600", "--jobs=2"], cwd=tmp_path) as search:
+    with subprocess.Popen([*KVSPEC, "check", "reference", "--time=600", "--jobs=2"], cwd=tmp_path) as search:
         while len(jobs := psutil.Process(search.pid).children()) < 2:
             time.sleep(0.1)
         search.kill()

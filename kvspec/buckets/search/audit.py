@@ -1,17 +1,20 @@
 """All there is to say about one config's buckets."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 from kvspec.buckets.contract import hard_limits
 from kvspec.buckets.coverage import uncovered_shape
-from kvspec.buckets.search.targets import BucketTarget, backed
+from kvspec.buckets.search.kind import BUCKETS
+from kvspec.buckets.search.targets import BucketTarget, situations_of
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.listing import Buckets
 from kvspec.buckets.spec.lookup import Stretch, stretches, unused
 from kvspec.buckets.spec.padding import Padding, mean_share, padding_of
 from kvspec.buckets.spec.reach import outer_limits, sure_limits
 from kvspec.buckets.spec.shapes import PHASES, Phase, Shape
-from kvspec.search.summary import Summary
+from kvspec.search.loop import Loop
+from kvspec.search.results import Report, Stats, applying
 from kvspec.spec.errors import KvspecError
 
 
@@ -35,24 +38,24 @@ class PhaseAudit:
 Audit = dict[Phase, PhaseAudit]
 
 
-def judge_config(target: BucketTarget, config: BucketConfig, summary: Summary) -> Audit | None:
-    """None if the engine crashes. A bucket that cannot occur harms no request, so here it does not fail the run."""
+def judge_config(target: BucketTarget, config: BucketConfig) -> tuple[Report, Audit | None]:
+    """There is no audit if the engine crashes."""
     survey = target.survey(config)
     if survey.not_started:
-        raise KvspecError(f"{summary.engine}: {survey.not_started.verdict}: {survey.not_started.reason}")
-    doubts: dict[str, object] = {}
-    for finding in survey.findings.values():
-        if finding.violation.clause == "unused":
-            summary.known.append((finding, "it only costs warm-up time"))
-        elif (result := backed(finding)).finding:
-            summary.findings.append(result.finding)
-        else:
-            doubts[result.reason] = True
+        raise KvspecError(f"{target.name}: {survey.not_started.verdict}: {survey.not_started.reason}")
+    # A bucket that cannot occur harms no request, so here it does not fail the run.
+    idle = [each for each in survey.findings.values() if each.violation.clause == "unused"]
+    loop = Loop(target)
+    loop.replay({key: each.scenario for key, each in survey.findings.items() if each not in idle})
     whole = audit(config, survey.warmed.buckets) if survey.warmed else None
-    doubts["Z3 did not decide coverage"] = whole and not all(each.decided for each in whole.values())
-    summary.conclude(doubts)
-    summary.verdicts[summary.verdict] += 1
-    return whole
+    doubts = {
+        "Z3 did not decide coverage": whole and not all(each.decided for each in whole.values()),
+        "a failure did not come back in a fresh worker": loop.stats.verdicts["holds"] + loop.stats.verdicts["refused"],
+    }
+    found = (*loop.found, *(replace(each, excuse="it only costs warm-up time") for each in idle))
+    report = Report(target.about, found, (*loop.doubts, *applying(doubts)))
+    stats = Stats(Counter([report.verdict]), situations=situations_of(config, survey.warmed))
+    return replace(report, stats=Stats(stats.verdicts), properties=BUCKETS.properties(target.about, stats)), whole
 
 
 def audit(config: BucketConfig, buckets: Buckets) -> Audit:

@@ -8,6 +8,7 @@ from typing import Any
 from kvspec.buckets.reference.engine import BucketReference
 from kvspec.buckets.spec.config import PROMPTS_VARIABLE, STRATEGIES, BucketConfig
 from kvspec.buckets.spec.listing import listing_text
+from kvspec.buckets.spec.scenario import BucketScenario
 from kvspec.generate.chance import chance
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.features import Features
@@ -36,6 +37,11 @@ class Draw:
     source: str
     """A strategy or the bucket file. It is not shrunk, since each is code of its own."""
     choices: dict[str, Any]
+    needs_proof: bool = True
+    """Z3 is to confirm that no shape is uncovered. Shrinking looks only for failures, so it does without."""
+
+    def as_stored(self) -> tuple[str, dict[str, Any], dict[str, list[dict[str, Any]]]]:
+        return BucketScenario(self.config).as_stored()
 
     def simpler(self, trait: str) -> Iterator["Draw"]:
         options = TRAITS[trait]

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kvspec.buckets.finding import BucketFinding
 from kvspec.buckets.search.probes import lookups_of, telling_probes
 from kvspec.buckets.search.targets import BucketResult, BucketSubject, BucketTarget, Survey
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.engine import Answers, BucketOutcome
-from kvspec.buckets.spec.finding import BucketFinding
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
 from kvspec.buckets.spec.shapes import PHASES
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import Violation
 from kvspec.spec.trace import Crashed, NotStarted
-from kvspec.subjects.pair import PLACES
+from kvspec.subjects.pair import PLACES, about_pair
+from kvspec.subjects.verdict import About
 
 Difference = tuple[Violation, tuple[Probe, ...]]
 
@@ -23,6 +24,15 @@ class BucketPair(BucketSubject):
     targets: tuple[BucketTarget, BucketTarget]
     names: tuple[str, str]
     ignored: frozenset[str] = frozenset()
+    outcomes_only: bool = False
+
+    @property
+    def about(self) -> About:
+        return about_pair([each.about for each in self.targets], self.names, self.ignored, self.outcomes_only)
+
+    @property
+    def intended(self) -> frozenset[str]:
+        return self.ignored.union({"buckets", "lookup"} if self.outcomes_only else ())
 
     @property
     def lacking(self) -> dict[str, str]:
@@ -36,7 +46,7 @@ class BucketPair(BucketSubject):
         first = self.targets[0].outcome(config, [])
         return self._compare(config, telling_probes(config, first.warmed) if isinstance(first, Answers) else [])
 
-    def examine(self, scenario: BucketScenario) -> BucketResult:
+    def probe(self, scenario: BucketScenario) -> BucketResult:
         survey = self._compare(scenario.config, list(scenario.probes))
         if survey.not_started:
             return BucketResult(survey.not_started.verdict, survey.not_started.reason)
@@ -51,7 +61,7 @@ class BucketPair(BucketSubject):
         if all(isinstance(outcome, NotStarted) for outcome in outcomes):
             return Survey(not_started=NotStarted("refused", "both engines refuse the config"))
         for violation, shown in self._differences(config, *outcomes):
-            if violation.clause not in self.ignored:
+            if violation.clause not in self.intended:
                 finding = BucketFinding(violation, BucketScenario(config, shown))
                 return Survey({finding.key: finding})
         return Survey()
@@ -75,7 +85,7 @@ class BucketPair(BucketSubject):
                     self._differ("lookup", phase, f"the {phase} shape {shape}", *said),
                     (Probe("coverage", phase, shape),),
                 )
-        if "buckets" in self.ignored:
+        if "buckets" in self.intended:
             broken = [target.survey(config).findings.keys() for target in self.targets]
             for key in sorted(broken[0] ^ broken[1]):
                 said = [f"breaks {key}" if key in keys else "does not" for keys in broken]

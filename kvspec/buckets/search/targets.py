@@ -1,20 +1,23 @@
 """An engine with buckets, under the contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Self
 
 from kvspec.buckets.coverage import uncovered_shape
+from kvspec.buckets.finding import BucketFinding
 from kvspec.buckets.gaudi.client import BucketWorker
 from kvspec.buckets.reference.engine import BucketReference
 from kvspec.buckets.reference.profiles import bucket_profile
+from kvspec.buckets.search.configs import Draw
 from kvspec.buckets.search.probes import lookups_of, telling_probes, violations
 from kvspec.buckets.search.witness import witness
 from kvspec.buckets.spec.config import PROMPTS_VARIABLE, STRATEGIES, BucketConfig, Strategy
 from kvspec.buckets.spec.engine import Answers, Ask, BucketOutcome, Lookup, Warmed, ask
-from kvspec.buckets.spec.finding import BucketFinding
 from kvspec.buckets.spec.lookup import stretches
 from kvspec.buckets.spec.reach import is_reachable, sure_limits
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
@@ -23,10 +26,15 @@ from kvspec.contract.liveness import no_crash
 from kvspec.engines.names import parse_engine
 from kvspec.spec.config import MAX_BLOCKS
 from kvspec.spec.errors import KvspecError
+from kvspec.spec.finding import AnyScenario
+from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Crashed, NotStarted
-from kvspec.subjects.verdict import Examined
+from kvspec.subjects.verdict import About, Examined
 
 BucketResult = Examined[BucketFinding]
+
+PADDING_LIMITS = "padding-limits"
+"""The situation of a config whose ranges limit padding."""
 
 _REJECTIONS = ("AssertionError@", "RuntimeError@", "ValueError@")
 
@@ -48,14 +56,44 @@ class BucketSubject(ABC):
     @abstractmethod
     def lacking(self) -> dict[str, str]: ...
 
+    @property
+    @abstractmethod
+    def about(self) -> About: ...
+
+    @property
+    def sizes(self) -> Sizes:
+        return {}
+
     @abstractmethod
     def survey(self, config: BucketConfig) -> Survey: ...
 
     @abstractmethod
-    def examine(self, scenario: BucketScenario) -> BucketResult: ...
+    def probe(self, scenario: BucketScenario) -> BucketResult: ...
 
     @abstractmethod
     def restart(self) -> None: ...
+
+    def clone(self) -> Self:
+        return self
+
+    def examine(self, scenario: AnyScenario) -> BucketResult:
+        """A drawn config is checked whole, and a saved scenario for its probes alone."""
+        if isinstance(scenario, BucketScenario):
+            return self.probe(scenario)
+        if not isinstance(scenario, Draw):
+            return BucketResult("unsupported", "the scenario is about scheduling, and this engine has only buckets")
+        survey = self.survey(config := scenario.config)
+        if survey.not_started:
+            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
+        situations = situations_of(config, survey.warmed)
+        if failures := [replace(each, drawn=scenario) for each in survey.findings.values()]:
+            return BucketResult("violated", finding=failures[0], further=tuple(failures[1:]), situations=situations)
+        doubt = coverage_doubt(config, survey.warmed) if survey.warmed and scenario.needs_proof else ""
+        return BucketResult("inconclusive" if doubt else "holds", doubt, situations=situations)
+
+
+def situations_of(config: BucketConfig, warmed: Warmed | None) -> Counter[str]:
+    return Counter([*config.features, *config.situations, *([PADDING_LIMITS] if warmed and warmed.ranges else [])])
 
 
 def coverage_doubt(config: BucketConfig, warmed: Warmed) -> str:
@@ -74,6 +112,12 @@ class BucketTarget(BucketSubject):
     description: str
     default_strategy: Strategy = "exponential"
     start_afresh: Callable[[], None] = lambda: None
+    name: str = ""
+    waivers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def about(self) -> About:
+        return About(self.name, self.description, waivers=self.waivers)
 
     @cached_property
     def lacking(self) -> dict[str, str]:
@@ -102,7 +146,7 @@ class BucketTarget(BucketSubject):
         probes = telling_probes(config, outcome.warmed) if isinstance(outcome, Answers) else []
         return self._judge(config, probes)
 
-    def examine(self, scenario: BucketScenario) -> BucketResult:
+    def probe(self, scenario: BucketScenario) -> BucketResult:
         config, probes = scenario.config, list(scenario.probes)
         for phase, shape in lookups_of(probes):
             if not is_reachable(sure_limits(config), phase, shape):
@@ -124,7 +168,12 @@ class BucketTarget(BucketSubject):
             return Survey({finding.key: finding})
         findings: dict[str, BucketFinding] = {}
         for probe in probes:
-            if violation := next(violations(config, outcome, probe), None):
+            enforced = (
+                each
+                for each in violations(config, outcome, probe)
+                if each.property not in self.waivers and f"{each.property}:{each.clause}" not in self.waivers
+            )
+            if violation := next(enforced, None):
                 finding = BucketFinding(violation, BucketScenario(config, (probe,)))
                 findings.setdefault(finding.key, finding)
         return Survey(findings, warmed=outcome.warmed)
@@ -145,12 +194,12 @@ def reference_buckets(name: str) -> BucketTarget:
 
 
 @contextmanager
-def open_buckets(text: str) -> Iterator[BucketTarget]:
+def open_buckets(text: str, waivers: Mapping[str, str] | None = None) -> Iterator[BucketTarget]:
     engine = parse_engine(text)
     if text != "reference" and not engine.has_buckets:
         raise KvspecError(f"{text} is a scheduler and has no buckets; those are in vllm-gaudi and reference@buckets")
     if engine.name == "reference":
-        yield reference_buckets(engine.version or "buckets")
+        yield replace(reference_buckets(engine.version or "buckets"), name=text, waivers=waivers or {})
         return
     with closing(BucketWorker(engine)) as worker:
-        yield BucketTarget(worker.ask, "the buckets of vllm-gaudi", worker.ready, worker.restart)
+        yield BucketTarget(worker.ask, "the buckets of vllm-gaudi", worker.ready, worker.restart, text, waivers or {})

@@ -1,7 +1,7 @@
 """A scenario for buckets: settings, and what to check about some shapes."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.shapes import Phase, Shape
@@ -37,3 +37,6 @@ class BucketScenario:
 
     def __post_init__(self) -> None:
         require_range("the number of probes", len(self.probes), 0, MAX_PROBES)
+
+    def as_stored(self) -> tuple[str, dict[str, Any], dict[str, list[dict[str, Any]]]]:
+        return "buckets", asdict(self.config), {"probes": list(map(asdict, self.probes))}

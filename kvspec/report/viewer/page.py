@@ -9,14 +9,12 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from kvspec.buckets.flags import settings_lines
 from kvspec.contract.catalogue import CATALOGUE, Property
 from kvspec.report.docstrings import field_sentences
 from kvspec.report.viewer.frames import frames_of
 from kvspec.report.words import events_text, knobs, printable, remedies, title
 from kvspec.spec.config import Config
-from kvspec.spec.finding import Finding, Side
-from kvspec.spec.kinds import AnyFinding
+from kvspec.spec.finding import AnyFinding, Finding, OtherFinding, Side
 from kvspec.spec.trace import Run
 
 EVENTS_SHOWN = 200
@@ -42,7 +40,8 @@ def finding_page(finding: AnyFinding, engine: str, command: str) -> str:
     if isinstance(finding, Finding):
         particulars = _of_a_scheduler(finding, engine)
     else:
-        settings = [(printable(line), "") for line in settings_lines(finding.scenario.config)]
+        assert isinstance(finding, OtherFinding)
+        settings = [(printable(line), "") for line in finding.sections(None)["config"]]
         events = events_text(finding.witness.events, EVENTS_SHOWN) if finding.witness else []
         particulars = {"settings": settings, "events": events, "remedies": [], "hint": "", "kinds": [], "sides": []}
     script, style = _source("viewer.js"), _source("viewer.css")

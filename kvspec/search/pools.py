@@ -1,4 +1,4 @@
-"""Who runs the tasks of a search: this process, or one process for each job."""
+"""The worker pool that runs the tasks of a search: this process, or one process for each job."""
 
 import os
 import signal
@@ -14,17 +14,17 @@ from typing import Any
 
 from kvspec.engines.worker.forks import collect_rarely
 from kvspec.spec.errors import KvspecError
-from kvspec.subjects.verdict import Subject
+from kvspec.triage.shrinker import Stopped
+from kvspec.triage.triage import Triage
 
-Stopped = Callable[[], bool]
-Task = Callable[[Subject, Stopped], Any]
+Task = Callable[[Triage, Stopped], Any]
 
-_at_hand: list[tuple[Subject, Stopped]] = []
+_at_hand: list[tuple[Triage, Stopped]] = []
 """What the tasks of a job's process are called with."""
 
 
 @dataclass
-class Crew:
+class Pool:
     submit: Callable[[Task], Future[Any]]
     size: Callable[[], int]
     """How many tasks can run at once."""
@@ -32,23 +32,23 @@ class Crew:
     """Asks those that run to return early."""
 
 
-def alone(subject: Subject, stopped: Stopped) -> Crew:
+def alone(triage: Triage, stopped: Stopped) -> Pool:
     def submit(task: Task) -> Future[Any]:
         future: Future[Any] = Future()
-        future.set_result(task(subject, stopped))
+        future.set_result(task(triage, stopped))
         return future
 
-    return Crew(submit, lambda: 1)
+    return Pool(submit, lambda: 1)
 
 
 @contextmanager
-def local_crew(subject: Subject, jobs: int, stopped: Stopped) -> Iterator[Crew]:
+def local_pool(triage: Triage, jobs: int, stopped: Stopped) -> Iterator[Pool]:
     """Jobs and their workers are forks, so the engine is imported once and its memory is shared."""
     if jobs == 1:
-        yield alone(subject, stopped)
+        yield alone(triage, stopped)
         return
     forking = get_context("fork")
-    clones, stop, places = [subject.clone() for _ in range(jobs)], forking.Event(), forking.SimpleQueue()
+    clones, stop, places = [triage.clone() for _ in range(jobs)], forking.Event(), forking.SimpleQueue()
     lifeline, held_end = forking.Pipe(duplex=False)
     for place in range(jobs):
         places.put(place)
@@ -62,10 +62,10 @@ def local_crew(subject: Subject, jobs: int, stopped: Stopped) -> Iterator[Crew]:
         collect_rarely()
         _at_hand[:] = [(clones[places.get()], stop.is_set)]
 
-    pool = ProcessPoolExecutor(jobs, forking, begin)
+    executor = ProcessPoolExecutor(jobs, forking, begin)
     try:
-        yield Crew(lambda task: pool.submit(_run, task), lambda: jobs, stop.set)
-        pool.shutdown()
+        yield Pool(lambda task: executor.submit(_run, task), lambda: jobs, stop.set)
+        executor.shutdown()
     except BrokenProcessPool:
         raise KvspecError("a job's process was killed; if memory ran out, try fewer --jobs") from None
     finally:

@@ -25,7 +25,7 @@ def test_the_search_goes_on_past_a_finding_and_reports_each_bug_once():
         ("conservation", "abort"),
         ("no-crash", "priority"),
     ]
-    assert summary.verdicts["violated"] > 10
+    assert summary.stats.verdicts["violated"] > 10
 
 
 def test_findings_with_one_key_stay_apart_if_they_need_different_things():
@@ -76,7 +76,7 @@ def test_an_engine_that_refuses_everything_is_inconclusive():
 def test_a_lacking_feature_is_listed_and_is_inconclusive_only_if_it_was_asked_for():
     target = Target(REFERENCE, "older", lacking={"mamba": "too old"})
     unasked = searched(target, 20)
-    assert (unasked.verdict, unasked.not_checked) == ("holds", ["the feature mamba: too old"])
+    assert (unasked.verdict, unasked.not_checked) == ("holds", ("the feature mamba: too old",))
     assert searched(target, 20, features={"mamba"}).verdict == "inconclusive"
 
 

@@ -1,0 +1,138 @@
+"""The one path from scenarios to findings, which every command and the pytest plugin take.
+
+    batch -> run and judge -> attribute -> drop repeats -> shrink -> replay afresh -> finding
+
+Call `Loop.run` with batches, `Loop.check` with a few scenarios at a time, or `Loop.replay` with saved ones.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from kvspec.generate.guide import Guide
+from kvspec.generate.sources import Listed
+from kvspec.search.batch import Batch, BatchResult, MakeShrinker
+from kvspec.search.pools import Pool, Task, alone
+from kvspec.search.results import Stats, applying
+from kvspec.spec.features import Features
+from kvspec.spec.finding import AnyFinding, AnyScenario
+from kvspec.subjects.verdict import Examined, Subject
+from kvspec.triage.repeats import Seen
+from kvspec.triage.shrinker import Shrinker, Stopped
+from kvspec.triage.triage import Triage
+
+
+@dataclass
+class Candidate:
+    """A failure that is like no earlier one."""
+
+    failure: AnyFinding
+    batch: Batch
+    seconds: float
+    """How long the search had run by then."""
+    finding: AnyFinding | None = None
+    """Its smallest form, once a fresh worker has confirmed that."""
+
+
+class Loop:
+    def __init__(
+        self,
+        subject: Subject,
+        stopped: Stopped = lambda: False,
+        on_change: Callable[[str], None] = lambda doing: None,
+        pool: Pool | None = None,
+    ) -> None:
+        self.stopped, self.on_change = stopped, on_change
+        self.pool = pool or alone(subject if isinstance(subject, Triage) else Triage(subject), stopped)
+        self.stats = Stats()
+        self.candidates: list[Candidate] = []
+        self.found: list[AnyFinding] = []
+        self.by_name: dict[str, Examined[AnyFinding]] = {}
+        self.seen, self.guide = Seen(), Guide()
+        self.failed_features: Counter[Features] = Counter()
+        self.lines: dict[str, set[int]] = {}
+        self.running: dict[Future[Any], Batch | Candidate] = {}
+        self._to_shrink: deque[Candidate] = deque()
+        self._listed = Seen()
+        self._unconfirmed: set[str] = set()
+
+    def check(self, scenarios: Iterable[AnyScenario], shrinker: MakeShrinker = Shrinker) -> None:
+        self.run([Batch(Listed(scenarios), shrinker=shrinker, seen=self.seen)])
+
+    def replay(self, scenarios: Mapping[str, AnyScenario]) -> None:
+        """Each runs in a fresh worker, and is not shrunk. `by_name` then has its result."""
+        self.run(Batch(Listed([scenario]), shrinker=None, names=[name]) for name, scenario in scenarios.items())
+
+    def run(self, batches: Iterable[Batch]) -> None:
+        """A batch is asked for only when a worker is free, so it can build on what `self` has by then."""
+        batches = iter(batches)
+        while True:
+            shrinking = [each for each in (*self.running.values(), *self._to_shrink) if isinstance(each, Candidate)]
+            self.on_change(f"shrinking {shrinking[0].failure.key}" if shrinking else "searching")
+            if is_stopped := self.stopped():
+                self.pool.stop()
+            for _ in range(self.pool.size() - len(self._busy())):
+                if self._to_shrink:
+                    candidate = self._to_shrink.popleft()
+                    self._submit(partial(_shrink, candidate.batch.shrinker, candidate.failure, is_stopped), candidate)
+                elif not is_stopped and (batch := next(batches, None)):
+                    self._submit(batch, batch)
+            if not self.running:
+                return
+            wait(self._busy(), timeout=0.5, return_when=FIRST_COMPLETED)
+            self._collect(Batch, self._take_batch)
+            self._collect(Candidate, self._take_shrunk)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        keys = ", ".join(sorted(self._unconfirmed))
+        doubts = {"interrupted": self.stopped(), f"seen but not confirmed in a fresh worker: {keys}": keys}
+        return *applying(doubts), *(f"a scenario was inconclusive: {why}" for why in self.stats.inconclusive)
+
+    def _busy(self) -> list[Future[Any]]:
+        return [future for future in self.running if not future.done()]
+
+    def _submit(self, task: Task, about: Batch | Candidate) -> None:
+        self.running[self.pool.submit(task)] = about
+
+    def _collect(self, kind: type, take: Callable[[Any, Any], None]) -> None:
+        """Results are taken in the order of their tasks, so that a count gives the same findings with any pool."""
+        for future, about in [(future, about) for future, about in self.running.items() if isinstance(about, kind)]:
+            if future.done():
+                take(self.running.pop(future), future.result())
+            elif (about.batch if isinstance(about, Candidate) else about).seconds is None:
+                break
+
+    def _take_batch(self, batch: Batch, result: BatchResult) -> None:
+        self.stats += replace(result.stats, seconds=0 if batch.names else result.stats.seconds / self.pool.size())
+        self.by_name |= result.by_name
+        self.failed_features += result.failed_features
+        self.seen.unexplained += (each for each in result.seen.unexplained if each not in self.seen.unexplained)
+        self.seen.repeats += result.seen.repeats
+        for module, lines in result.lines.items():
+            self.lines.setdefault(module, set()).update(lines)
+        for scenario, met in result.kept:
+            self.guide.offer(scenario, met)
+        for failure in result.failures:
+            if self.seen.is_new(failure) or batch.shrinker is None:
+                self.candidates.append(candidate := Candidate(failure, batch, self.stats.seconds))
+                self._to_shrink.append(candidate)
+
+    def _take_shrunk(self, candidate: Candidate, finding: AnyFinding | None) -> None:
+        candidate.finding = finding
+        if finding is None:
+            self._unconfirmed.add(candidate.failure.key)
+        elif self._listed.is_new(finding) or candidate.batch.shrinker is None:
+            self.found.append(finding)
+
+
+def _shrink(
+    shrinker: MakeShrinker | None, failure: AnyFinding, is_late: bool, triage: Triage, stopped: Stopped
+) -> AnyFinding | None:
+    """What is excused needs no small witness. Once the search has been stopped, this only confirms the failure."""
+    if shrinker is None or failure.excuse:
+        return failure
+    return shrinker(triage, failure, lambda: is_late or stopped()).shrink()
