@@ -1,19 +1,11 @@
+# For Zensical. `python docs/build_site.py` adds the spec pages and the recipes, and then runs it.
 site_name: kvspec
 site_description: What an LLM scheduler must do, checked against real engines
-strict: true
 # This, and the theme's lack of a web font, let the site work from a folder with no network.
 use_directory_urls: false
 plugins: [search]
-hooks: [docs/hooks.py]
-exclude_docs: |
-  *.py
-  __pycache__
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 theme:
-  name: material
+  variant: classic
   font: false
   features: [content.code.copy, navigation.sections, navigation.tabs]
   palette:

@@ -4,9 +4,7 @@ from functools import cache
 from importlib.resources import files
 
 import pytest
-from mkdocs.commands.build import build
-from mkdocs.config import load_config
-from support import REFERENCE, ROOT, assert_bad_input, kvspec
+from support import REFERENCE, assert_bad_input, kvspec
 
 from kvspec.cli import documenting
 from kvspec.contract.catalogue import CATALOGUE, OF_SCHEDULERS
@@ -95,20 +93,3 @@ def test_the_command_leaves_another_folder_alone(tmp_path):
     (tmp_path / "index.md").write_text("mine")
     assert_bad_input(kvspec("docs", ".", cwd=tmp_path), "did not write")
     assert (tmp_path / "index.md").read_text() == "mine"
-
-
-def test_the_site_builds_strictly_and_loads_nothing_from_a_network(tmp_path, monkeypatch):
-    """One trace and one proof stand for all, since this is about links. Other tests run each of them."""
-    some = some_evidence()
-    failures, theorems = (
-        dict.fromkeys(CATALOGUE, *some.failures.values()),
-        dict.fromkeys(THEOREMS, *some.theorems.values()),
-    )
-    monkeypatch.setattr(site, "all_evidence", lambda: Evidence(failures, theorems, some.models))
-    config = load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path))
-    assert config.strict
-    build(config)
-    assert {path.stem for path in tmp_path.glob("spec/properties/*.html")} == set(CATALOGUE)
-    assert {path.stem for path in tmp_path.glob("spec/theorems/*.html")} == set(THEOREMS)
-    for page in tmp_path.rglob("*.html"):
-        assert not re.search(r'<(script|link|img)\b[^>]*(src|href)="(https?:)?//', page.read_text()), page
