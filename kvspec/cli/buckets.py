@@ -55,6 +55,8 @@ def buckets(engine: str | None, flags: Flags, cap: int | None, plot: Path | None
     outputs = outputs.with_folder(settings)
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise KvspecError(f"--plot needs a file that ends in {', '.join(PLOT_SUFFIXES)}")
+    if plot:  # A missing extra is noticed before the work is done.
+        from kvspec.buckets.plot import plotted
     name = settings.declared(_default_engine(settings.engine) if engine is None else engine)
     outputs.check(
         [Path(os.environ[FILE]) if os.environ.get(FILE) else None, *session.files_read(settings, name)], [plot]
@@ -74,8 +76,6 @@ def buckets(engine: str | None, flags: Flags, cap: int | None, plot: Path | None
         suggested_file = Path(outputs.folder or "").absolute() / f"buckets-{sha256(listing).hexdigest()[:8]}.txt"
         files[suggested_file] = listing
     if plot:
-        from kvspec.buckets.plot import plotted
-
         files[plot] = plotted(audit, plot.suffix)
     whole = AuditReport(
         **vars(report), config=config, audit=audit, cap=cap, suggestions=suggestions, suggested_file=suggested_file

@@ -27,6 +27,8 @@ class ErrorsAsMessages(TyperGroup):
 def _message(error: Exception) -> str:
     if isinstance(error, KvspecError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name == "matplotlib":
+        return 'pictures need matplotlib: in kvspec\'s folder, pip install ".[plots]"'
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, OSError):

@@ -1,9 +1,9 @@
 """Which statements of an engine's scheduler and cache manager a search has reached."""
 
-import ast
-import re
-from collections.abc import Iterator
+import json
+import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kvspec.engines.worker.messages import Reached
 from kvspec.files.shards import Lines
@@ -11,20 +11,35 @@ from kvspec.files.shards import Lines
 Coverage = dict[str, Lines]
 """By module."""
 
-_BOOKKEEPING = re.compile(r"logger|(^|_)(stats|metrics)($|_)|^__repr__$")
-"""Names that mark logging and metrics."""
+_BOOKS = r"[\w.]*(?<![a-z])(logger|stats|metrics)(?![a-z])[\w.]*"
+_LEFT_OUT = [
+    rf"^ *{_BOOKS}(\(.*(?<!,)$| \+?= )",
+    rf"^ *if [^#\n]*{_BOOKS}",
+    rf"^ *def ({_BOOKS}|__repr__)\(",
+    r"^ *(raise NotImplementedError|pass$)",
+]
+"""The statements, branches and functions of logging and metrics, and the bodies of abstract methods."""
 
 
 def coverage_of(reached: Reached) -> Coverage:
-    coverage = {}
-    for module, file in reached.files.items():
-        statements = list(_statements(ast.parse(Path(file).read_bytes()), "", is_run=False))
-        missed: dict[str, list[int]] = {}
-        for function, lines in statements:
-            if reached.lines[module].isdisjoint(lines):
-                missed.setdefault(function, []).append(lines.start)
-        coverage[module] = Lines(counted=len(statements), missed=missed)
-    return coverage
+    return {module: _lines_of(file, reached.lines[module]) for module, file in reached.files.items()}
+
+
+def _lines_of(file: str, ran: set[int]) -> Lines:
+    import coverage
+
+    measured = coverage.Coverage(data_file=None, config_file=False)
+    measured.set_option("report:exclude_lines", _LEFT_OUT)
+    measured.get_data().add_lines({os.path.realpath(file): ran})
+    with TemporaryDirectory() as folder:
+        measured.json_report([file], outfile=f"{folder}/report.json")
+        (report,) = json.loads(Path(folder, "report.json").read_bytes())["files"].values()
+    # What is outside every function has no name, and ran when the engine was imported.
+    functions = {name: each for name, each in report["functions"].items() if name}
+    return Lines(
+        counted=sum(each["summary"]["num_statements"] for each in functions.values()),
+        missed={name: each["missing_lines"] for name, each in functions.items() if each["missing_lines"]},
+    )
 
 
 def missed_by_all(parts: list[Coverage]) -> Coverage:
@@ -53,36 +68,3 @@ def share_reached(*files: Lines) -> str:
     counted = sum(each.counted for each in files)
     reached = counted - sum(len(lines) for each in files for lines in each.missed.values())
     return f"{reached:,} of {counted:,} ({reached / max(1, counted):.1%})"
-
-
-def _statements(node: ast.AST, owner: str, is_run: bool) -> Iterator[tuple[str, range]]:
-    """Those inside functions, each with the lines before its body. The rest ran when the engine was imported."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            if not _BOOKKEEPING.search(child.name):
-                yield from _statements(child, f"{owner}.{child.name}".lstrip("."), not isinstance(child, ast.ClassDef))
-        elif isinstance(child, ast.If) and _keeps_books(child.test):
-            yield from _statements(ast.Module(child.orelse, []), owner, is_run)
-        elif isinstance(child, ast.stmt):
-            body = getattr(child, "body", None)
-            if is_run and (body or not (_keeps_books(child) or _has_no_code(child))):
-                last = body[0].lineno - 1 if body else child.end_lineno or child.lineno
-                yield owner, range(child.lineno, max(child.lineno, last) + 1)
-            yield from _statements(child, owner, is_run)
-        elif isinstance(child, ast.ExceptHandler | ast.match_case):
-            yield from _statements(child, owner, is_run)
-
-
-def _keeps_books(node: ast.AST) -> bool:
-    names = (getattr(each, "id", "") or getattr(each, "attr", "") for each in ast.walk(node))
-    return any(map(_BOOKKEEPING.search, names))
-
-
-def _has_no_code(statement: ast.stmt) -> bool:
-    """A docstring, a declaration, or the body of an abstract method."""
-    match statement:
-        case ast.Expr(ast.Constant()) | ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
-            return True
-        case ast.Raise(exc=ast.Name("NotImplementedError")):
-            return True
-    return False

@@ -5,7 +5,7 @@ from support import ROOT
 
 from kvspec.contract.catalogue import CATALOGUE
 from kvspec.pages.evidence import Evidence, gather
-from kvspec.proofs.catalogue import THEOREMS
+from kvspec.registry.theorems import THEOREMS
 
 
 def test_every_page_of_the_manual_is_in_the_navigation():
