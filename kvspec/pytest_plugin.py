@@ -1,6 +1,12 @@
-"""The pytest options. Every pytest run loads this file, so the rest is imported only under --stateful."""
+"""The pytest options and fixture. Every pytest run loads this file, so the rest is imported only when it is used."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pytest
+
+if TYPE_CHECKING:
+    from kvspec.api import RunningEngine
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -13,11 +19,35 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("stateful") or config.getoption("stateful_only"):
+    if _is_stateful(config):
         from kvspec.stateful.collection import Stateful
 
         config.pluginmanager.register(Stateful(config), "kvspec-stateful")
         return
-    for option in ("--kvspec-engine", "--kvspec-baseline", "--kvspec-corpus"):
+    for option in ("--kvspec-baseline", "--kvspec-corpus"):
         if config.getoption(option) is not None:
             raise pytest.UsageError(f"{option} has no effect without --stateful")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """A job that names an engine and has forgotten --stateful must not pass."""
+    if config.getoption("kvspec_engine") is None or _is_stateful(config):
+        return
+    if not any("kvspec_engine" in getattr(item, "fixturenames", ()) for item in items):
+        raise pytest.UsageError("--kvspec-engine has no effect without --stateful, or a test that uses kvspec_engine")
+
+
+@pytest.fixture(scope="session")
+def kvspec_engine(pytestconfig: pytest.Config) -> Iterator["RunningEngine"]:
+    """The engine that --kvspec-engine or [tool.kvspec] names. It starts once for the whole run."""
+    from kvspec.api import running
+    from kvspec.files.settings import load_settings
+    from kvspec.stateful.project import engines_named
+
+    with running(engines_named(pytestconfig, load_settings(pytestconfig.rootpath))) as engine:
+        yield engine
+
+
+def _is_stateful(config: pytest.Config) -> bool:
+    return bool(config.getoption("stateful") or config.getoption("stateful_only"))

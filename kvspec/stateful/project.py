@@ -9,7 +9,7 @@ import pytest
 from kvspec.engines.names import importable_engines
 from kvspec.files.baselines import Baseline, load_baseline
 from kvspec.files.corpus import Corpus, load_corpus
-from kvspec.files.settings import load_settings
+from kvspec.files.settings import Settings, load_settings
 from kvspec.registry.kinds import AnyFile, features_set, kind_of, waivers_set
 from kvspec.report.saved import DEFAULT_FOLDER, UNSAVED, Saved, save
 from kvspec.report.text import finding_text
@@ -20,20 +20,24 @@ from kvspec.triage.baselines import replay_baseline
 from kvspec.triage.triage import Triage
 
 
+def engines_named(config: pytest.Config, settings: Settings) -> Engines:
+    given = config.getoption("kvspec_engine")
+    if not (name := settings.engine if given is None else given):
+        raise KvspecError(
+            "kvspec needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
+            f"pyproject.toml. Importable here: {', '.join(importable_engines())}. vllm@VERSION installs a release"
+        )
+    return Engines(settings.declared(name), waivers=waivers_set(settings))
+
+
 class Project:
     def __init__(self, config: pytest.Config) -> None:
         settings = load_settings(config.rootpath)
-        engine = config.getoption("kvspec_engine")
-        self.engine = settings.declared((settings.engine or "") if engine is None else engine)
-        if not self.engine:
-            raise KvspecError(
-                "--stateful needs an engine: pass --kvspec-engine, or set `engine` under [tool.kvspec] in "
-                f"pyproject.toml. Importable here: {', '.join(importable_engines())}. vllm@VERSION installs a release"
-            )
+        self._engines = engines_named(config, settings)
+        self.engine, self.waivers = self._engines.engine, self._engines.waivers
         self.kind = kind_of(self.engine)
         self.named = features_set(settings, self.kind)
         self.features = self.kind.wanted(self.named)
-        self.waivers = waivers_set(settings)
         self.seed = settings.seed or 0
         self.folder = Path(settings.out or DEFAULT_FOLDER)
         baseline = config.getoption("kvspec_baseline") or settings.baseline
@@ -47,8 +51,7 @@ class Project:
     def opened(self) -> Triage:
         if self._opened is None:
             try:
-                engines = Engines(self.engine, waivers=self.waivers)
-                triage = self._resources.enter_context(engines.opened(self.kind, self.features))
+                triage = self._resources.enter_context(self._engines.opened(self.kind, self.features))
                 self._opened = replace(triage, baseline=replay_baseline(triage.subject, self.baseline.entries).live)
             except KvspecError as error:
                 self._opened = error
