@@ -1,4 +1,4 @@
-"""Do the quick tests notice a small change to `spec/`, `harness/` or `contract/`?
+"""Do the quick tests notice a small change to `spec/`, `harness/` or `contract/`, or to those of the buckets?
 
 The changes are those of mutants.py, and also `and` for `or`, `+` for `-`, and the reverse. Each mutant runs in a fork,
 against the tests that reach its line, quickest first. It fails if a mutant gets past them that
@@ -25,11 +25,12 @@ import pytest
 from _pytest.runner import runtestprotocol
 from mutants import changes
 
-from kvspec import contract, harness, spec
+import kvspec
 from kvspec.solver.edits import rewritten, source_of
 
 HERE = Path(__file__).parent
-TESTS = ("spec", "harness", "contract")
+PARTS = ("contract", "harness", "spec", "buckets.contract", "buckets.spec")
+TESTS = ("spec", "harness", "contract", "buckets/test_spec.py", "buckets/test_reach.py", "buckets/test_clauses.py")
 EQUIVALENT = {
     f"{function}: {change}"
     for function, reasons in tomllib.loads((HERE / "equivalent_mutants.toml").read_text()).items()
@@ -39,8 +40,8 @@ SLOWEST_TEST, SECONDS = 2, 10
 OPPOSITES = {ast.And: ast.Or, ast.Or: ast.And, ast.Add: ast.Sub, ast.Sub: ast.Add}
 MODULES = [
     import_module(each.name)
-    for package in (contract, harness, spec)
-    for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    for each in pkgutil.walk_packages(kvspec.__path__, "kvspec.")
+    if each.name.removeprefix("kvspec.").startswith(PARTS)
 ]
 FILES = {module.__file__ for module in MODULES}
 
