@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kvspec.contract.request import Chunk
-from kvspec.spec.arithmetic import BlockId
+from kvspec.spec.arithmetic import BlockId, Position
 from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.trace import Access
@@ -24,10 +24,10 @@ def accesses_are_right(layout: Layout, chunks: list[Chunk]) -> Iterator[Violatio
                     yield Violation(
                         "conservation", "double-write", message, group.kind, Place(name, index, block=block)
                     )
-            yield from _reads_its_prefix(group, chunk, access)
+            yield from _reads_its_prefix(group, index, chunk, access)
 
 
-def _reads_its_prefix(group: GroupLayout, chunk: Chunk, access: Access) -> Iterator[Violation]:
+def _reads_its_prefix(group: GroupLayout, index: int, chunk: Chunk, access: Access) -> Iterator[Violation]:
     """It reads all that it depends on. It may also read the step's own tokens back from the cache."""
     found, hashes = dict(enumerate(access.found, access.first)), chunk.request.text.hashes
     for position in range(group.first_read(chunk.start), max(chunk.start, access.first + len(found))):
@@ -35,4 +35,11 @@ def _reads_its_prefix(group: GroupLayout, chunk: Chunk, access: Access) -> Itera
             what = f"state after {position + 1} tokens" if group.kind == "mamba" else f"KV for position {position}"
             clause = "wrong-state" if group.kind == "mamba" else "wrong-kv"
             message = f"{chunk} does not find its {what} in a {group.kind} group"
-            yield Violation("kv-content", clause, message, group.kind, Place(chunk.request.name, position=position))
+            place = Place(chunk.request.name, index, block=_block_of(group, access, position), position=position)
+            yield Violation("kv-content", clause, message, group.kind, place)
+
+
+def _block_of(group: GroupLayout, access: Access, position: Position) -> BlockId | None:
+    """A window may wrap around in its blocks, so there a position does not tell the block."""
+    column = {"full": position // group.block_size, "mamba": 0}.get(group.kind)
+    return access.read[column] if column is not None and column < len(access.read) else None

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from kvspec.contract import allocation, fairness, ledger, liveness, pause, preemption, watermark
 from kvspec.contract.history import History
+from kvspec.spec.difference import AGREEMENT, KINDS
 from kvspec.spec.finding import Violation
 from kvspec.spec.layout import HAS_SPAN, GroupKind
 from kvspec.spec.trace import Drained, Idle, Scheduled, Settled
@@ -42,6 +43,9 @@ class Property:
     @property
     def clause_names(self) -> list[str]:
         return [clause for names in self.clauses for clause in names.split(", ")]
+
+    def broken_when(self, clause: str) -> str:
+        return next((sentence for names, sentence in self.clauses.items() if clause in names.split(", ")), "")
 
 
 OF_SCHEDULERS = {
@@ -308,7 +312,15 @@ OF_BUCKETS = {
         },
     ),
 }
-CATALOGUE = OF_SCHEDULERS | OF_BUCKETS
+OF_PAIRS = {
+    AGREEMENT: Property(
+        headline="Two engines differ",
+        rule="Given the same scenario, both engines do the same.",
+        why="A difference need not be a fault. It may be a policy, or a fix that only one of them has.",
+        clauses=KINDS,
+    ),
+}
+CATALOGUE = OF_SCHEDULERS | OF_BUCKETS | OF_PAIRS
 
 
 def _waivable(name: str, about: Property) -> Iterator[str]:

@@ -53,7 +53,7 @@ class Config:
     max_running: int = 4
     """The most requests that run at once."""
     chunked_prefill: bool = True
-    """A prompt may be computed in chunks, over several steps."""
+    """With this off, a prompt is computed whole, in one step."""
     long_prefill_threshold: Tokens = 0
     """The most tokens that one request gets in a step. 0 is off."""
     reserve_full_prompt: bool = False

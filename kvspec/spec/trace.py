@@ -58,6 +58,7 @@ class Access:
     found: list[int | None]
     """The hash that it read for each position from `first` on. None is no KV, or that of another salt."""
     read: tuple[BlockId, ...]
+    """In the order of their positions."""
     written: tuple[BlockId, ...]
 
 

@@ -39,6 +39,8 @@ class Difference(NamedTuple):
     second: str
     records: int | None = None
     """How much of each trace it takes to see it. None is all."""
+    fields: tuple[tuple[str, str, str], ...] = ()
+    """All that was compared at that moment, each with both values."""
 
 
 View = dict[tuple[str, str], object]
@@ -62,7 +64,8 @@ def outcome_difference(first: Run, second: Run) -> Difference | None:
 
 def _between(one: View, other: View) -> Difference:
     kind, what = key = next(key for key in (*one, *other) if one.get(key) != other.get(key))
-    return Difference(kind, what, _text(one.get(key)), _text(other.get(key)))
+    fields = tuple((each[1], _text(one.get(each)), _text(other.get(each))) for each in one | other)
+    return Difference(kind, what, _text(one.get(key)), _text(other.get(key)), fields=fields)
 
 
 def _text(value: object) -> str:

@@ -2,7 +2,7 @@ import pytest
 from histories import MAMBA, history_of, keys
 from support import add
 
-from kvspec import Work
+from kvspec import GroupLayout, Work
 from kvspec.contract.accesses import accesses_are_right
 from kvspec.contract.request import Chunk
 from kvspec.spec.trace import (
@@ -50,3 +50,20 @@ def test_a_violation_says_what_was_not_found(declared, words):
 def test_a_group_without_its_access_is_never_passed_over():
     with pytest.raises(ValueError, match="shorter"):
         judged(Access(0, [], (), ()), groups=MAMBA * 2)
+
+
+@pytest.mark.parametrize(
+    ("group", "read", "block"),
+    [
+        (GroupLayout("full", 2), (5, 6), 6),
+        (GroupLayout("full", 2), (5,), None),
+        (GroupLayout("mamba", 2), (5,), 5),
+        (GroupLayout("window", 2, 9), (5, 6), None),
+    ],
+)
+def test_a_wrong_read_names_its_block_where_the_position_tells_it(group, read, block):
+    history = history_of(add("a", 10), declared={"groups": (group,)}, a={"held": (read,)})
+    request = history.requests["a"]
+    access = Access(0, [*request.text.hashes[1:3], None], read, ())
+    (violation,) = accesses_are_right(history.layout, [Chunk(request, Work("a", 3, 1, accesses=(access,)), 3)])
+    assert (violation.place.position, violation.place.block) == (2, block)

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from kvspec.contract.history import History
+from kvspec.contract.ledger import requests_are_live
 from kvspec.report.steps import step_text
+from kvspec.report.viewer.blocks import Blocks
 from kvspec.report.words import event_text, printable
-from kvspec.spec.arithmetic import BlockId, blocks_for
-from kvspec.spec.layout import Layout
+from kvspec.spec.arithmetic import BlockId
+from kvspec.spec.finding import Place
 from kvspec.spec.trace import (
     Aborted,
     Arrived,
-    BlocksByGroup,
     Continued,
     Crashed,
     Drained,
@@ -22,7 +24,6 @@ from kvspec.spec.trace import (
     Scheduled,
     Settled,
     WasReset,
-    Work,
     has_only_grown,
 )
 
@@ -30,7 +31,7 @@ MOST_BLOCKS = 500_000
 """Past this many entries of block tables, a page shows the timeline alone."""
 
 _ENDINGS = {"length": "at its length limit", "stop": "at a stop token", "error": "in an error"}
-_DRAINS = {"idle": "idle", "stalled": "stalled", "cycling": "repeating one step", "limit": "still at work"}
+_DRAINS = {"idle": "idle", "stalled": "stalled", "cycling": "still going round", "limit": "still at work"}
 _IDLE = "the engine says that it has no work"
 
 
@@ -48,41 +49,51 @@ class Frame:
     held: list[tuple[str, list[tuple[int, tuple[BlockId, ...]]]]] = field(default_factory=list)
     """For each group, how many of its blocks a request keeps, and those after them."""
     free: int | None = None
-    emptied: bool | None = None
+    cached: list[tuple[BlockId, bool]] = field(default_factory=list)
+    """The blocks that could be hit from here on, or no longer."""
 
 
-def frames_of(run: Run) -> list[dict[str, Any]]:
-    """Requests are in lists and never keys, since a name such as `__proto__` is no safe key in a browser."""
-    reel = _Reel(run.layout)
-    for record in run.trace:
-        reel.enter(record)
-    if reel.coming != Frame() or not reel.frames:
-        reel.frames.append(reel.coming)
-    left_out = {"held"} if reel.blocks > MOST_BLOCKS else set()
-    for work in (work for frame in reel.frames for work in frame.work if left_out):
-        work["groups"] = []
-    shown = (vars(frame).items() for frame in reel.frames)
-    return [
-        {name: value for name, value in fields if value not in ([], "", None) and name not in left_out}
-        for fields in shown
-    ]
-
-
-class _Reel:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+class Reel:
+    def __init__(self, run: Run, place: Place) -> None:
+        self.history = History(run.layout)
+        self.blocks = Blocks(self.history, place)
         self.frames: list[Frame] = []
         self.coming = Frame()
-        self.held: dict[str, BlocksByGroup] = {}
-        self.computed: dict[str, int] = {}
-        self.blocks = 0
+        self.entries = 0
+        for index, record in enumerate(run.trace):
+            # The last record may break the contract, and a history is kept only of what does not.
+            if isinstance(record, Scheduled):
+                self._step(record, is_last=index == len(run.trace) - 1)
+            else:
+                self._tell(record)
+                if index < len(run.trace) - 1:
+                    self.history.enter(record)
+        if self.coming != Frame() or not self.frames:
+            self.frames.append(self.coming)
+        for step, block, is_cached in self.blocks.caching:
+            self.frames[step].cached.append((block, is_cached))
 
-    def enter(self, record: Record) -> None:
+    def as_data(self) -> list[dict[str, Any]]:
+        """Requests are in lists and never keys, since a name such as `__proto__` is no safe key in a browser."""
+        for frame in self.frames if self.entries > MOST_BLOCKS else ():
+            frame.held, frame.cached, frame.work = [], [], [work | {"groups": []} for work in frame.work]
+        return [{name: it for name, it in vars(frame).items() if it not in ([], "", None)} for frame in self.frames]
+
+    def cycle(self) -> range | None:
+        """The first lap of the steps that the trace goes on repeating to its end."""
+        steps = [frame.text for frame in self.frames if frame.text]
+
+        def first_repeated(lap: int) -> int:
+            return next((at + 1 for at in reversed(range(len(steps) - lap)) if steps[at] != steps[at + lap]), 0)
+
+        laps = (range(first := first_repeated(lap), first + lap) for lap in range(1, len(steps) // 2 + 1))
+        repeated = (lap for lap in laps if lap.stop + len(lap) <= len(steps))
+        return min(repeated, key=lambda lap: lap.start, default=None)
+
+    def _tell(self, record: Record) -> None:
         coming = self.coming
         latest = self.frames[-1] if self.frames and coming == Frame() else coming
         match record:
-            case Scheduled():
-                self._step(record)
             case Arrived(request, _):
                 coming.before.append(printable(event_text(request)))
                 coming.arrived.append(request.request)
@@ -98,7 +109,8 @@ class _Reel:
             case WasReset(done, preempted):
                 coming.before.append(f"a reset of the prefix cache is {'done' if done else 'declined'}")
                 coming.marks += ((name, "preempted") for name in preempted)
-                coming.emptied = coming.emptied or done
+                if done:
+                    self.blocks.reset(len(self.frames))
             case Settled(outputs):
                 for output in outputs:
                     ending = f", and ends {_ENDINGS.get(output.ending, 'early')}" if output.ending else ""
@@ -111,7 +123,7 @@ class _Reel:
             case Crashed(_, _, detail):
                 coming.after.append(printable(f"the engine dies: {detail}"))
 
-    def _step(self, step: Scheduled) -> None:
+    def _step(self, step: Scheduled, is_last: bool) -> None:
         frame, self.coming = self.coming, Frame()
         self.frames.append(frame)
         frame.before, frame.after = frame.before + frame.after, []
@@ -123,39 +135,23 @@ class _Reel:
             "sending": list(step.traffic.sends),
         }
         frame.marks += ((name, mark) for mark, names in marks.items() for name in dict.fromkeys(names))
-        frame.work = list(map(self._work, step.work))
-        for name in step.held:
-            before = self.held.get(name) or ((),) * len(self.layout.groups)
-            self.held[name] = now = step.holding(name, before)
+        if is_last and any(requests_are_live(self.history, step)):
+            frame.work = [
+                {"request": it.request, "start": it.start, "count": it.count, "groups": []} for it in step.work
+            ]
+            return
+        chunks = self.history.chunks(step)
+        for chunk, groups in zip(chunks, self.blocks.enter(len(self.frames) - 1, step, chunks), strict=True):
+            work = chunk.work
+            shown = {"request": work.request, "start": chunk.start, "count": work.count, "fresh": work.admitted}
+            frame.work.append(shown | {"groups": groups})
+            self.entries += sum(len(use.get("new", ())) + len(use.get("blocksRead", ())) for use in groups)
+        for request in self.history.named(step.held):
+            before = request.held or ((),) * len(self.history.layout.groups)
+            now = step.holding(request.name, before)
             kept = [len(old) * has_only_grown(old, new) for old, new in zip(before, now, strict=False)]
             changes = [(count, blocks[count:]) for count, blocks in zip(kept, now, strict=False)]
-            frame.held.append((name, changes))
-            self.blocks += sum(len(blocks) for _, blocks in changes)
-
-    def _work(self, work: Work) -> dict[str, Any]:
-        groups: list[dict[str, Any]] = []
-        # An announced start may run ahead by the rejected drafts in flight.
-        start = work.start if work.admitted else min(work.start, self.computed.get(work.request, work.start))
-        end = start + work.count
-        self.computed[work.request] = end - work.drafts + work.accepted
-        for index, group in enumerate(self.layout.groups):
-            first = group.first_read(start)
-            seen: dict[str, Any] = {"first": first}
-            if work.accesses:
-                seen |= {"read": work.accesses[index].read, "written": work.accesses[index].written}
-            else:
-                seen["new"] = work.new_blocks[index] if index < len(work.new_blocks) else ()
-                seen["columns"] = [
-                    first // group.block_size,
-                    start // group.block_size,
-                    blocks_for(end, group.block_size),
-                ]
-            self.blocks += len(seen.get("new", ())) + len(seen.get("read", ()))
-            groups.append(seen)
-        return {
-            "request": work.request,
-            "start": start,
-            "count": work.count,
-            "fresh": work.admitted,
-            "groups": groups,
-        }
+            frame.held.append((request.name, changes))
+            self.entries += sum(len(blocks) for _, blocks in changes)
+        if not is_last:
+            self.history.enter_step(step, chunks)
