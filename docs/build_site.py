@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from kvspec.pages.evidence import Evidence
+from kvspec.pages.faults import with_tables
 from kvspec.pages.site import all_evidence, spec_pages
 
 ROOT = Path(__file__).parents[1]
@@ -19,7 +20,7 @@ def build(evidence: Evidence, site: Path) -> None:
     if evidence.gaps():
         sys.exit(f"not established: {'; '.join(evidence.gaps())}")
     spec = {f"spec/{path}": text for path, text in spec_pages(evidence).items()}
-    pages = {page.name: page.read_text("utf-8") for page in ROOT.glob("docs/*.md")} | spec
+    pages = {page.name: with_tables(page.read_text("utf-8"), "spec/") for page in ROOT.glob("docs/*.md")} | spec
     config = yaml.safe_load((ROOT / "mkdocs.yml").read_text("utf-8"))
     config["nav"].insert(1, {"The spec": _navigation(list(spec))})
     with TemporaryDirectory() as scratch:

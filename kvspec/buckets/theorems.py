@@ -28,7 +28,8 @@ def ceil_loses_the_last_context(length: int, query: int, block: int, step: int, 
 
 
 @theorem(
-    twin=Edit(least_computed, "(context - 1) * limits.block", "context * limits.block"), backs=("bucket-coverage",)
+    twin=Edit(least_computed, "(context - 1) * limits.block", "context * limits.block"),
+    backs=("bucket-coverage:prompt-with-context",),
 )
 def neither_reaches_the_last_chunk(length: int, query: int, block: int, budget: int) -> bool:
     """If other requests can fill a step, a prompt's last token can come alone, and the filter drops its bucket."""
@@ -38,7 +39,7 @@ def neither_reaches_the_last_chunk(length: int, query: int, block: int, budget: 
     return is_reachable(limits, "prompt", Shape(1, 1, context)) and not fits_the_length(query, context, block, length)
 
 
-@theorem(twin=Edit(shared_blocks, "else 0", "else 1"), backs=("bucket-feasible",))
+@theorem(twin=Edit(shared_blocks, "else 0", "else 1"), backs=("bucket-feasible:unused",))
 def unshared_blocks_stay_within_the_pool(
     block: int, longest: int, seats: int, pool: int, contiguous: int, sequences: int, blocks: int
 ) -> bool:
@@ -49,7 +50,7 @@ def unshared_blocks_stay_within_the_pool(
     return blocks <= pool + 1
 
 
-@theorem(twin=Edit(most_decode_blocks, "(sequences - 1) *", "0 *"), backs=("bucket-coverage",))
+@theorem(twin=Edit(most_decode_blocks, "(sequences - 1) *", "0 *"), backs=("bucket-coverage:decode",))
 def shared_blocks_pass_the_pool(block: int, each: int, sequences: int) -> bool:
     """Requests that share all but their last block ask for all of their tables, which is more than the pool holds."""
     assume(block >= 3, each >= 2, sequences >= 2)
@@ -60,7 +61,7 @@ def shared_blocks_pass_the_pool(block: int, each: int, sequences: int) -> bool:
 
 @theorem(
     twin=Edit(most_decode_blocks, "blocks_for(limits.longest, limits.block)", "limits.longest"),
-    backs=("bucket-coverage",),
+    backs=("bucket-coverage:decode",),
 )
 def decode_dimension_counts_blocks(
     block: int, longest: int, seats: int, pool: int, cache: int, sequences: int, blocks: int

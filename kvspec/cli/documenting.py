@@ -13,7 +13,7 @@ def write_pages(folder: Path) -> int:
     if any(folder.glob("*")) and not (index.is_file() and MARK.encode() in index.read_bytes()):
         raise KvspecError(f"{folder} holds files that `kvspec docs` did not write; name a new or an empty folder")
     evidence = all_evidence()
-    pages = spec_pages(evidence)
+    pages = spec_pages(evidence, ".md")
     for path, text in pages.items():
         write_atomically(folder / path, text)
     for gap in evidence.gaps():

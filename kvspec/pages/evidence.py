@@ -26,16 +26,20 @@ from kvspec.search.kinds import SCHEDULING
 from kvspec.search.plan import Plan
 from kvspec.search.searching import search
 from kvspec.solver.prover import Values, prove, smtlib
+from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario
 from kvspec.subjects.backends import InProcess, Target
+from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import Subject
 
 MOST_SCENARIOS = 3000
 
 
 def twin_of(name: str) -> Reference | BucketRules | None:
+    if name == AGREEMENT:
+        return TWINS["step-limits"]
     return TWINS.get(name) or next((rules for key, rules in BUCKET_TWINS.items() if key.startswith(f"{name}:")), None)
 
 
@@ -50,7 +54,9 @@ def catch_twin(name: str) -> AnyFinding | None:
     if isinstance(twin, BucketRules):
         subject: Subject = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
     else:
-        subject = Target(InProcess(twin), "a twin")
+        subject = target = Target(InProcess(twin), "a twin")
+        if name == AGREEMENT:
+            subject = Pair((Target(InProcess(SOUND), "reference"), target), ("reference", "a twin"))
     kind = BUCKETS if isinstance(twin, BucketRules) else SCHEDULING
     return caught(search(subject, Plan(1, scenarios=MOST_SCENARIOS), kind, lambda loop: bool(caught(loop.found))).found)
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from kvspec.contract.catalogue import CATALOGUE
 from kvspec.profiles.catalogue import Fault, faults
 
 _MARKED = re.compile(r"(<!-- faults: (\S+) (open|fixed) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -17,18 +18,30 @@ _COLUMNS: dict[str, Callable[[Fault], str]] = {
 }
 
 
-def with_tables(page: str) -> str:
-    """Fills each `<!-- faults: ENGINE open -->`, or `fixed`, up to its `<!-- end -->`."""
+def with_tables(page: str, spec: str = "") -> str:
+    """Fills each `<!-- faults: ENGINE open -->`, or `fixed`, up to its `<!-- end -->`.
+
+    In the site, where `spec` leads to the spec pages, each fault also links to the clauses that it breaks.
+    """
 
     def filled(marked: re.Match[str]) -> str:
         opening, engine, state, closing = marked.groups()
         listed = [each for each in faults() if each.engine == engine and bool(each.fixed_in) == (state == "fixed")]
         columns = _COLUMNS if state == "open" else {name: _COLUMNS[name] for name in ("Fault", "Harm", "Releases")}
+        if spec:
+            columns = columns | {"Breaks": lambda fault: ", ".join(clause_link(key, spec) for key in fault.keys)}
         rows = [[cell(fault) for cell in columns.values()] for fault in listed if fault.witness]
         table = "".join(f"| {' | '.join(row)} |\n" for row in [list(columns), ["---"] * len(columns), *rows])
         return f"{opening}\n{table}\n{closing}"
 
     return _MARKED.sub(filled, page)
+
+
+def clause_link(key: str, spec: str = "") -> str:
+    """To the key's clause, or to its property if it names no whole clause."""
+    name, clause, *_ = f"{key}:".split(":")
+    anchor = f"#{clause}" if clause in CATALOGUE[name].clause_names else ""
+    return f"[`{key}`]({spec}properties/{name}.md{anchor})"
 
 
 def _reach(fault: Fault) -> str:

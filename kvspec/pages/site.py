@@ -10,11 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kvspec.buckets.reference.profiles import BUCKET_RULE_SETS
 from kvspec.buckets.reference.rules import SOUND_BUCKETS
-from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_SCHEDULERS
+from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_PAIRS, OF_SCHEDULERS
 from kvspec.explore.exploring import shipped_models
 from kvspec.files.scenarios import scenario_text
 from kvspec.pages.diagrams import diagram
 from kvspec.pages.evidence import Evidence, gather, twin_of
+from kvspec.pages.faults import clause_link
 from kvspec.pages.lifecycles import REQUEST_PHASES, TRANSFER_PHASES
 from kvspec.pages.sources import checks_of, code_of, rules_by_heading
 from kvspec.profiles import RULE_SETS
@@ -41,8 +42,8 @@ def all_evidence() -> Evidence:
     return gather(CATALOGUE, THEOREMS, shipped_models())
 
 
-def spec_pages(evidence: Evidence) -> dict[str, str]:
-    """In the order in which a site lists them."""
+def spec_pages(evidence: Evidence, suffix: str = ".html") -> dict[str, str]:
+    """In the order in which a site lists them. `suffix` is that of a Markdown page as a browser gets it."""
     topics = {topic: [each for each in TOPICS[topic] if each.name in evidence.theorems] for topic in TOPICS}
     rules = {"Scheduler": {name: code_of(rule) for name, rule in RULES.items()}} | rules_by_heading(
         SOUND_BUCKETS, "Buckets"
@@ -54,7 +55,7 @@ def spec_pages(evidence: Evidence) -> dict[str, str]:
     ]
     return {
         "index.md": _page("index", evidence=evidence, catalogue=CATALOGUE, topics=topics),
-        **{path: text for name in evidence.failures for path, text in _property(name, evidence)},
+        **{path: text for name in evidence.failures for path, text in _property(name, evidence, suffix)},
         **{path: text for name in evidence.theorems for path, text in _theorem(name, evidence)},
         "rules.md": _page("rules", sections=rules),
         **dict(_lifecycles(evidence)),
@@ -63,8 +64,9 @@ def spec_pages(evidence: Evidence) -> dict[str, str]:
     }
 
 
-def _property(name: str, evidence: Evidence) -> Pages:
+def _property(name: str, evidence: Evidence, suffix: str) -> Pages:
     about, failure, twin = CATALOGUE[name], evidence.failures[name], twin_of(name)
+    keys = {f"{name}:{clause}" for clause in about.clause_names}
     is_of_buckets = name in OF_BUCKETS
     models = {} if is_of_buckets else evidence.models
     page = _page(
@@ -74,7 +76,11 @@ def _property(name: str, evidence: Evidence) -> Pages:
         checks=list(checks_of(name)),
         twin=list(changes(SOUND_BUCKETS if is_of_buckets else SOUND, twin)) if twin else [],
         trace=trace_lines(failure) if failure else None,
-        theorems={THEOREMS[each]: it for each, it in evidence.theorems.items() if name in THEOREMS[each].backs},
+        broken=failure and failure.key,
+        is_of_pairs=name in OF_PAIRS,
+        theorems={
+            THEOREMS[each]: it for each, it in evidence.theorems.items() if keys.intersection(THEOREMS[each].backs)
+        },
         models={each: it for each, it in models.items() if it.features.issuperset(about.needs)},
         engines=["vllm-gaudi"] if is_of_buckets else [each for each in NEWEST if name in NEWEST[each].properties],
         faults=[fault for fault in faults() if fault.breaks(name)],
@@ -82,7 +88,11 @@ def _property(name: str, evidence: Evidence) -> Pages:
     yield f"properties/{name}.md", page
     if failure:
         yield f"traces/{name}.json", scenario_text(failure.scenario)
-        yield f"traces/{name}.html", finding_page(failure, "a broken twin", f"kvspec replay {name}.json ENGINE")
+        command = f"diff ENGINE OTHER --replay {name}.json" if name in OF_PAIRS else f"replay {name}.json ENGINE"
+        yield (
+            f"traces/{name}.html",
+            finding_page(failure, "a broken twin", f"kvspec {command}", f"../properties/{name}{suffix}"),
+        )
 
 
 def _theorem(name: str, evidence: Evidence) -> Pages:
@@ -113,5 +123,5 @@ def _page(template: str, /, **values: Any) -> str:
 def _templates() -> Environment:
     loader = PackageLoader("kvspec.pages")
     jinja = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters |= {"block": block, "values": values_text, "code": code_of}
+    jinja.filters |= {"block": block, "values": values_text, "code": code_of, "link": clause_link}
     return jinja

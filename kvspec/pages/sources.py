@@ -5,11 +5,15 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.resources import files
+from importlib import import_module
+from pkgutil import iter_modules
 from textwrap import dedent
 from typing import Any
 
+from kvspec import contract
 from kvspec.report.docstrings import summary_of
+from kvspec.spec.difference import AGREEMENT
+from kvspec.subjects.comparison import first_difference, outcome_difference
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,17 @@ def code_of(function: Callable[..., Any]) -> Code:
 
 def checks_of(name: str) -> Iterator[Code]:
     """The functions of the contract that can report the property as broken."""
-    for file in sorted(files("kvspec.contract").iterdir(), key=str):
-        source = file.read_text(encoding="utf-8") if file.name.endswith(".py") else ""
+    if name == AGREEMENT:
+        yield from map(code_of, (first_difference, outcome_difference))
+    for module in (
+        *(each.name for each in iter_modules(contract.__path__, "kvspec.contract.")),
+        "kvspec.buckets.contract",
+    ):
+        source = inspect.getsource(import_module(module))
         for function in ast.walk(ast.parse(source)):
             if isinstance(function, ast.FunctionDef) and name in map(_reported, ast.walk(function)):
                 text = dedent(ast.get_source_segment(source, function, padded=True) or "")
-                yield Code(f"kvspec.contract.{file.name.removesuffix('.py')}", function.name, "", text)
+                yield Code(module, function.name, "", text)
 
 
 def _reported(node: ast.AST) -> str | None:

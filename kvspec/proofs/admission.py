@@ -12,7 +12,7 @@ from kvspec.spec.arithmetic import leaves_watermark
 from kvspec.spec.layout import EncoderLayout
 
 
-@theorem(twin=Edit(has_room, "new + revived", "min(new, 1) + revived"), backs=("watermark",))
+@theorem(twin=Edit(has_room, "new + revived", "min(new, 1) + revived"), backs=("watermark:reserve",))
 def watermark_check_is_exact_in_blocks(new: int, revived: int, free: int, watermark: int, running: int) -> bool:
     """While a request runs, an admission is granted exactly if the watermark is still free once its new blocks, in
     all groups together, and the cached blocks that it revives are taken."""
@@ -33,7 +33,7 @@ def longest_prompt_under_a_watermark(block: int, length: int, prompt: int, pool:
     return fits == (prompt <= (pool - 1 - watermark) * block)
 
 
-@theorem(twin=Edit(Limits.reserve, "if running else", "if running >= 0 else"), backs=("progress",))
+@theorem(twin=Edit(Limits.reserve, "if running else", "if running >= 0 else"), backs=("progress:never-fits",))
 def lone_request_passes_any_watermark(block: int, length: int, prompt: int, pool: int, watermark: int) -> bool:
     """In a pool that the reference accepts for full attention, any prompt is admitted once nothing else holds blocks,
     however high the watermark."""
@@ -44,7 +44,7 @@ def lone_request_passes_any_watermark(block: int, length: int, prompt: int, pool
     return has_room(slot_columns(given, group, prompt, 0), 0, pool - 1 - Limits(given).reserve(running=0))
 
 
-@theorem(twin=Edit(encoder_room, "max(", "min("), backs=("progress",))
+@theorem(twin=Edit(encoder_room, "max(", "min("), backs=("progress:zero-tokens",))
 def item_fits_an_idle_encoder(budget: int, largest: int, size: int) -> bool:
     """Any item can be encoded in a step that encodes nothing else, once no other output is in use."""
     assume(budget >= 1, size >= 1, size <= largest)
@@ -52,7 +52,7 @@ def item_fits_an_idle_encoder(budget: int, largest: int, size: int) -> bool:
     return fits_encoder(EncoderLayout(False, largest, room, room), size, spent=0, in_use=0)
 
 
-@theorem(twin=Edit(Limits.stretch, "max(count, rest_of_item)", "count"), backs=("progress",))
+@theorem(twin=Edit(Limits.stretch, "max(count, rest_of_item)", "count"), backs=("progress:zero-tokens",))
 def whole_item_gets_its_step(
     length: int, budget: int, threshold: int, share: int, largest: int, start: int, end: int, known: int
 ) -> bool:

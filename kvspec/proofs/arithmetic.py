@@ -28,7 +28,10 @@ def each_kind_reads_its_own_span(kind: int, block: int, span: int, position: int
     return read == min(position + 1, {"full": position + 1, "window": span, "mamba": 2}[group.kind])
 
 
-@theorem(twin=Edit(chunk_size, "length - 1 - start", "length - start"), backs=("step-limits",))
+@theorem(
+    twin=Edit(chunk_size, "length - 1 - start", "length - start"),
+    backs=("step-limits:budget", "step-limits:model-length"),
+)
 def chunk_is_the_most_that_the_limits_allow(wanted: int, start: int, budget: int, threshold: int, length: int) -> bool:
     """A chunk keeps the budget, the threshold and the model length, and one more token would not."""
     assume(threshold >= 0)
@@ -41,7 +44,9 @@ def chunk_is_the_most_that_the_limits_allow(wanted: int, start: int, budget: int
     return allowed(count) and not allowed(count + 1)
 
 
-@theorem(twin=Edit(aligned_chunk, "edge - start if edge > start else count", "edge - start"), backs=("progress",))
+@theorem(
+    twin=Edit(aligned_chunk, "edge - start if edge > start else count", "edge - start"), backs=("progress:zero-tokens",)
+)
 def aligned_chunk_is_never_empty(start: int, count: int, known: int, block: int) -> bool:
     """An aligned chunk has a token, and ends on the last block edge that a later request could hit, if any."""
     assume(start >= 0, count >= 1, known >= 1, block >= 1)

@@ -7,7 +7,7 @@ from kvspec.solver.symbolic import assume
 from kvspec.solver.theorem import theorem
 
 
-@theorem(twin=Edit(has_room, "new + revived", "new"), backs=("conservation",))
+@theorem(twin=Edit(has_room, "new + revived", "new"), backs=("conservation:count",))
 def admission_conserves_blocks(pool: int, held: int, free: int, new: int, revived: int) -> bool:
     """An admission is granted exactly if its new blocks and the cached ones that it revives leave the count of
     held blocks within the pool, and so the count of free ones at zero or more."""
@@ -15,7 +15,7 @@ def admission_conserves_blocks(pool: int, held: int, free: int, new: int, revive
     return has_room(new, revived, free) == (1 + held + new + revived <= pool)
 
 
-@theorem(twin=Edit(first_kept_column, "// group.block_size", "// group.block_size + 1"), backs=("conservation",))
+@theorem(twin=Edit(first_kept_column, "// group.block_size", "// group.block_size + 1"), backs=("conservation:count",))
 def running_step_conserves_blocks(
     kind: int,
     block: int,

@@ -50,7 +50,7 @@ def gets_a_token(engine: Reference, given: Layout, start: int, known: int, admit
 
 @theorem(
     twin=Edit(Limits.refusal, "budget < 1", "budget < 0"),
-    backs=("progress",),
+    backs=("progress:zero-tokens",),
     converse="limits_are_refused_only_if_a_request_starves",
 )
 def lone_request_gets_a_token(
@@ -83,7 +83,9 @@ def limits_are_refused_only_if_a_request_starves(
     return count_when_first(Limits(given), start=0, known=length - 1, admitted=True) == 0
 
 
-@theorem(twin=Edit(Limits.budget_left, "requests + 1", "requests"), backs=("step-limits",))
+@theorem(
+    twin=Edit(Limits.budget_left, "requests + 1", "requests"), backs=("step-limits:budget", "step-limits:split-prompt")
+)
 def step_keeps_its_limits(
     mamba: int, block: int, budget: int, threshold: int, whole: int, share: int, prompt: int, tokens: int, requests: int
 ) -> bool:
@@ -139,7 +141,7 @@ def lookahead_fits(limits: Limits, chunks_done: int, known: int) -> bool:
 
 @theorem(
     twin=Edit(Limits.least_pool, "len(layout.reserved) + ", ""),
-    backs=("progress", "completion"),
+    backs=("progress:never-fits", "completion:livelock"),
     converse="least_pool_is_needed",
 )
 def accepted_request_fits_the_pool(
@@ -169,7 +171,7 @@ def least_pool_is_needed(kind: int, block: int, span: int, length: int, lookahea
     return blocks_for_chunk(Limits(given), position, position + 1) == Limits(given).least_pool()
 
 
-@theorem(twin=Edit(last_length, "min(", "max("), backs=("completion",))
+@theorem(twin=Edit(last_length, "min(", "max("), backs=("completion:livelock",))
 def lone_request_finishes(
     prompt: int, max_tokens: int, length: int, known: int, computed: int, count: int, drafts: int, accepted: int
 ) -> bool:

@@ -22,7 +22,9 @@ def slot_bound(group: GroupLayout, steps: int, chunk: int, lookahead: int, lengt
 
 
 @theorem(
-    twin=Edit(window_bound, "window - 2", "window - 3"), backs=("window-bound",), converse="attention_bounds_are_tight"
+    twin=Edit(window_bound, "window - 2", "window - 3"),
+    backs=("window-bound:held",),
+    converse="attention_bounds_are_tight",
 )
 def attention_stays_within_its_bound(
     kind: int, block: int, span: int, length: int, steps: int, chunk: int, lookahead: int, settled: int, end: int
@@ -34,7 +36,7 @@ def attention_stays_within_its_bound(
     return slots_held(group, settled, end, lookahead, length) <= slot_bound(group, steps, chunk, lookahead, length)
 
 
-@theorem(twin=Edit(window_bound, "window - 2", "window - 1"), backs=("window-bound",))
+@theorem(twin=Edit(window_bound, "window - 2", "window - 1"), backs=("window-bound:held",))
 def attention_bounds_are_tight(
     kind: int, block: int, span: int, length: int, steps: int, chunk: int, lookahead: int
 ) -> bool:
@@ -86,14 +88,16 @@ def prefill_takes_one_state(block: int, end: int) -> bool:
     return stop - first == 1 and first == blocks_for(end, block) - 1
 
 
-@theorem(twin=Edit(state_bound, "1 + crossings", "crossings"), backs=("window-bound",), converse="mamba_bound_is_tight")
+@theorem(
+    twin=Edit(state_bound, "1 + crossings", "crossings"), backs=("window-bound:held",), converse="mamba_bound_is_tight"
+)
 def mamba_stays_within_its_bound(block: int, prefills: int, decodes: int, drafts: int, prompt_end: int) -> bool:
     """With any prefill steps in flight and then any steps with drafts, a request holds at most the Mamba bound."""
     held = states_held(cache_group(MAMBA, block, 1), prefills, decodes, drafts, prompt_end)
     return held <= state_bound(prefills + decodes, drafts, block)
 
 
-@theorem(twin=Edit(state_bound, "1 + crossings", "2 + crossings"), backs=("window-bound",))
+@theorem(twin=Edit(state_bound, "1 + crossings", "2 + crossings"), backs=("window-bound:held",))
 def mamba_bound_is_tight(block: int, steps: int, drafts: int) -> bool:
     """From a block edge, either all steps with drafts or all but one prefills hold the whole Mamba bound."""
     assume(steps >= 1)
@@ -102,7 +106,7 @@ def mamba_bound_is_tight(block: int, steps: int, drafts: int) -> bool:
     return states_held(group, prefills, steps - prefills, drafts, block) == state_bound(steps, drafts, block)
 
 
-@theorem(twin=Edit(GroupLayout.bound, "whole + drafts", "whole"), backs=("window-bound",))
+@theorem(twin=Edit(GroupLayout.bound, "whole + drafts", "whole"), backs=("window-bound:held",))
 def mamba_bound_ends_with_the_table(block: int, steps: int, drafts: int, length: int) -> bool:
     """The bound of a Mamba group is cut only to the columns that a step ending at the model length can write."""
     assume(steps >= 1, drafts >= 0, length >= 1)
@@ -112,7 +116,7 @@ def mamba_bound_ends_with_the_table(block: int, steps: int, drafts: int, length:
     return bound == min(columns, state_bound(steps, drafts, block))
 
 
-@theorem(twin=Edit(slot_columns, "end + ahead", "end"), backs=("kv-lifetime",))
+@theorem(twin=Edit(slot_columns, "end + ahead", "end"), backs=("kv-lifetime:not-held", "kv-lifetime:lookahead"))
 def tables_cover_the_step_and_its_drafter(block: int, length: int, end: int, ahead: int, drafter: int) -> bool:
     """A table has just enough blocks for the step, and in the drafter's group for its lookahead too."""
     assume(end >= 1, end <= length, ahead >= 0)
@@ -123,7 +127,9 @@ def tables_cover_the_step_and_its_drafter(block: int, length: int, end: int, ahe
     return (columns - 1) * block < slots <= columns * block
 
 
-@theorem(twin=Edit(first_kept_column, "first_read(settled)", "first_read(settled + 1)"), backs=("kv-lifetime",))
+@theorem(
+    twin=Edit(first_kept_column, "first_read(settled)", "first_read(settled + 1)"), backs=("kv-lifetime:not-held",)
+)
 def released_blocks_are_never_read(kind: int, block: int, span: int, settled: int, position: int, read: int) -> bool:
     """A released block lies before every read of every token that is not yet settled, in each kind of group."""
     group = cache_group(kind, block, span)

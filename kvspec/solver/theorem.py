@@ -15,7 +15,7 @@ class Theorem:
     twin: Edit
     """A change to the spec under which the theorem must be false."""
     backs: tuple[str, ...] = ()
-    """The properties of the contract that it bears on."""
+    """The clauses of the contract that it bears on, each as `property:clause`."""
     converse: str = ""
     """The theorem that shows this one to be tight."""
 

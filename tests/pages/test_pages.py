@@ -7,9 +7,10 @@ import pytest
 from support import REFERENCE, assert_bad_input, kvspec
 
 from kvspec.cli import documenting
-from kvspec.contract.catalogue import CATALOGUE, OF_SCHEDULERS
+from kvspec.contract.catalogue import CATALOGUE, OF_PAIRS, OF_SCHEDULERS
 from kvspec.pages import site
 from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
+from kvspec.pages.faults import with_tables
 from kvspec.pages.sources import checks_of
 from kvspec.registry.theorems import THEOREMS, TOPICS
 from kvspec.solver.edits import Edit
@@ -34,10 +35,10 @@ def test_each_property_has_its_sentences_its_code_and_a_twin(name):
 
 def test_the_contract_reports_no_property_that_the_catalogue_lacks():
     sources = (file.read_text() for file in files("kvspec.contract").iterdir() if file.name.endswith(".py"))
-    assert {name for text in sources for name in re.findall(r'Violation\(\s*"([^"]+)"', text)} == set(CATALOGUE)
+    assert {name for text in sources for name in re.findall(r'Violation\(\s*"([^"]+)"', text)} == set(OF_SCHEDULERS)
 
 
-@pytest.mark.parametrize("name", OF_SCHEDULERS)
+@pytest.mark.parametrize("name", OF_SCHEDULERS | OF_PAIRS)
 def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
     finding = catch_twin(name)
     assert examine(REFERENCE, finding.scenario).verdict == "holds"
@@ -50,11 +51,11 @@ def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
 def test_each_theorem_has_its_sentence_and_names_what_exists(name):
     each = THEOREMS[name]
     assert each.sentence.endswith(".")
-    assert set(each.backs) <= set(CATALOGUE)
+    assert set(each.backs) <= {f"{name}:{clause}" for name in CATALOGUE for clause in CATALOGUE[name].clause_names}
     assert each.converse in ("", *THEOREMS)
 
 
-@theorem(twin=Edit(blocks_for, "tokens + block - 1", "tokens"), backs=("pause",))
+@theorem(twin=Edit(blocks_for, "tokens + block - 1", "tokens"), backs=("pause:scheduled",))
 def a_token_needs_a_block(block: int) -> bool:
     """One token takes one block."""
     assume(block >= 1)
@@ -68,11 +69,31 @@ def test_a_new_theorem_and_a_new_property_appear_with_no_page_edited(monkeypatch
     monkeypatch.setitem(CATALOGUE, "novel", replace(CATALOGUE["pause"], rule="Something new holds."))
     evidence = Evidence(some_evidence().failures | {"novel": catch_twin("novel")}, {new.name: decide(new.name)}, {})
     pages = site.spec_pages(evidence)
-    for words in (new.sentence, "`block >= 1`", "(check-sat)", "Z3 has proved"):
+    for words in (new.sentence, "`block >= 1`", "Z3 has proved", "(../properties/pause.md#scheduled)"):
         assert words in pages[f"theorems/{new.name}.md"]
-    assert f"{new.name}.md) (proved)" in pages["properties/pause.md"]
+    assert "(check-sat)" in pages[f"theorems/{new.name}.smt2"]
+    assert "(check-sat)" not in pages[f"theorems/{new.name}.md"]
+    clauses = pages["properties/pause.md"].split("\n### ")[1:]
+    assert [(text.split()[0], f"{new.name}.md) (proved)" in text) for text in clauses] == [
+        ("scheduled", True),
+        ("over-early", False),
+    ]
     assert "(properties/novel.md) | Something new holds." in pages["index.md"]
     assert evidence.gaps() == ["no twin was caught breaking novel"]
+
+
+def test_the_page_of_the_window_bound_states_it():
+    page = site.spec_pages(Evidence({"window-bound": None}, {}, {}))["properties/window-bound.md"]
+    assert "| window of W | 1 + ⌈(W \u2212 2 + ahead) / B⌉ |" in page
+
+
+def test_findings_and_faults_link_to_their_clauses():
+    pages = site.spec_pages(some_evidence())
+    assert 'href="../properties/pause.html#scheduled"' in pages["traces/pause.html"]
+    assert "[`progress:never-fits:parked`](properties/progress.md#never-fits)" in pages["engines.md"]
+    table = with_tables("<!-- faults: vllm open -->\n<!-- end -->", "spec/")
+    assert "[`kv-content`](spec/properties/kv-content.md)" in table
+    assert "[`kv-lifetime:not-held`](spec/properties/kv-lifetime.md#not-held)" in table
 
 
 def test_the_diagrams_have_the_explorers_transitions():

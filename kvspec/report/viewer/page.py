@@ -25,8 +25,8 @@ _KINDS = {
 }
 
 
-def finding_page(finding: AnyFinding, engine: str, command: str, spec: str = "") -> str:
-    """`spec` is the address of the spec pages, if they are at hand."""
+def finding_page(finding: AnyFinding, engine: str, command: str, property_page: str = "") -> str:
+    """`property_page` is the address of the property's spec page, where there is one."""
     violation = finding.violation
     about = CATALOGUE[violation.property]
     if isinstance(finding, Finding):
@@ -40,7 +40,7 @@ def finding_page(finding: AnyFinding, engine: str, command: str, spec: str = "")
     return _template().render(
         about=about,
         violation=violation,
-        spec=spec,
+        property_page=property_page,
         title=printable(title(finding)),
         message=printable(violation.message),
         engine=printable(engine),
