@@ -18,7 +18,8 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 nav:
-  - Start: [index.md, mamba-hang.md, limits.md]
-  - Use: [usage.md, lint.md, ci.md, known-findings.md, scaling.md, diff.md, engines.md, plugins.md, other-engines.md, buckets.md, formats.md]
-  - Extend: [architecture.md, contract.md, glossary.md, properties.md, reference.md, proofs.md, models.md, adapters.md]
-  - Results: [findings.md, benchmark.md, measurements.md, speed.md]
+  - Try it: [index.md, mamba-hang.md, usage.md, limits.md, benchmark.md, measurements.md, speed.md]
+  - Guard an engine's CI: [ci.md, known-findings.md, scaling.md, python.md, diff.md, engines.md, plugins.md, other-engines.md, formats.md]
+  - Check a launch: [lint.md, findings.md, buckets.md]
+  - Read the spec: [contract.md, reference.md, glossary.md, proofs.md, models.md]
+  - Extend it: [architecture.md, properties.md, adapters.md]

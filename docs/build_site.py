@@ -22,7 +22,8 @@ def build(evidence: Evidence, site: Path) -> None:
     spec = {f"spec/{path}": text for path, text in spec_pages(evidence).items()}
     pages = {page.name: with_tables(page.read_text("utf-8"), "spec/") for page in ROOT.glob("docs/*.md")} | spec
     config = yaml.safe_load((ROOT / "mkdocs.yml").read_text("utf-8"))
-    config["nav"].insert(1, {"The spec": _navigation(list(spec))})
+    (section,) = (each["Read the spec"] for each in config["nav"] if "Read the spec" in each)
+    section.append({"The spec": _navigation(list(spec))})
     with TemporaryDirectory() as scratch:
         docs = Path(scratch, "docs")
         shutil.copytree(ROOT / "docs", docs, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
