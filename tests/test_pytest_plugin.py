@@ -73,8 +73,8 @@ def test_a_failure_prints_the_finding_and_comes_back_from_the_database(project):
     result = project.runpytest_subprocess(*arguments)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["kv-lifetime:not-held:window [[]*window]", "*replay  kvspec replay *.json reference"])
-    only_stored = FEW_EXAMPLES.replace("max_examples={}", 'phases=["reuse"]')
-    project.makeconftest(only_stored + BROKEN)
+    only_stored = FEW_EXAMPLES.replace("max_examples={}", "phases=[Phase.reuse]")
+    project.makeconftest("from hypothesis import Phase\n" + only_stored + BROKEN)
     project.runpytest_subprocess(*arguments).stdout.fnmatch_lines(["kv-lifetime:not-held:window*"])
 
 
