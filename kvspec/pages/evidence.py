@@ -1,6 +1,6 @@
 """Runs what the pages report: a search on each twin, each proof, and each model."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,7 @@ from kvspec.prove.proving import DEFAULT_SECONDS
 from kvspec.reference.engine import SOUND, Reference
 from kvspec.registry.theorems import THEOREMS
 from kvspec.search.kinds import SCHEDULING
+from kvspec.search.loop import Loop
 from kvspec.search.plan import Plan
 from kvspec.search.searching import search
 from kvspec.solver.prover import Values, prove, smtlib
@@ -35,6 +36,7 @@ from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import Subject
 
 MOST_SCENARIOS = 3000
+MOST_FINDINGS = 8
 
 
 def twin_of(name: str) -> Reference | BucketRules | None:
@@ -45,11 +47,16 @@ def twin_of(name: str) -> Reference | BucketRules | None:
 
 def catch_twin(name: str) -> AnyFinding | None:
     """The first failure of the property that the ordinary search finds in its twin, shrunk."""
-    if (twin := twin_of(name)) is None:
-        return None
+    return next((each for each in search_twin(name) if each.violation.property == name), None)
 
-    def caught(found: Iterable[AnyFinding]) -> AnyFinding | None:
-        return next((each for each in found if each.violation.property == name), None)
+
+def search_twin(name: str) -> tuple[AnyFinding, ...]:
+    """Only a trace's first violation counts, so a twin that keeps breaking other properties is given up."""
+    if (twin := twin_of(name)) is None:
+        return ()
+
+    def is_over(loop: Loop) -> bool:
+        return len(loop.found) >= MOST_FINDINGS or any(each.violation.property == name for each in loop.found)
 
     if isinstance(twin, BucketRules):
         subject: Subject = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
@@ -58,7 +65,7 @@ def catch_twin(name: str) -> AnyFinding | None:
         if name == AGREEMENT:
             subject = Pair((Target(InProcess(SOUND), "reference"), target), ("reference", "a twin"))
     kind = BUCKETS if isinstance(twin, BucketRules) else SCHEDULING
-    return caught(search(subject, Plan(1, scenarios=MOST_SCENARIOS), kind, lambda loop: bool(caught(loop.found))).found)
+    return search(subject, Plan(1, scenarios=MOST_SCENARIOS), kind, is_over).found
 
 
 @dataclass(frozen=True)

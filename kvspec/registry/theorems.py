@@ -8,7 +8,9 @@ from kvspec.solver.theorem import Theorem
 from kvspec.spec.errors import KvspecError
 
 TOPICS: dict[str, list[Theorem]] = {
-    module.__name__.rpartition(".")[2]: [each for each in vars(module).values() if isinstance(each, Theorem)]
+    module.__name__.removesuffix(".theorems").rpartition(".")[2]: [
+        each for each in vars(module).values() if isinstance(each, Theorem)
+    ]
     for module in (arithmetic, liveness, safety, conservation, admission, validators, buckets)
 }
 THEOREMS = {theorem.name: theorem for topic in TOPICS.values() for theorem in topic}

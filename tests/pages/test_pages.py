@@ -9,7 +9,7 @@ from support import REFERENCE, assert_bad_input, kvspec
 from kvspec.cli import documenting
 from kvspec.contract.catalogue import CATALOGUE, OF_PAIRS, OF_SCHEDULERS
 from kvspec.pages import site
-from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, twin_of
+from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, search_twin, twin_of
 from kvspec.pages.faults import with_tables
 from kvspec.pages.sources import checks_of
 from kvspec.registry.theorems import THEOREMS, TOPICS
@@ -41,6 +41,7 @@ def test_the_contract_reports_no_property_that_the_catalogue_lacks():
 @pytest.mark.parametrize("name", OF_SCHEDULERS | OF_PAIRS)
 def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
     finding = catch_twin(name)
+    assert finding, f"in place of {name}, its twin breaks {sorted({each.key for each in search_twin(name)})}"
     assert examine(REFERENCE, finding.scenario).verdict == "holds"
     page = site.spec_pages(Evidence({name: finding}, {}, {}))[f"properties/{name}.md"]
     assert CATALOGUE[name].rule in page
