@@ -30,7 +30,12 @@ from kvspec.solver.edits import rewritten, source_of
 
 HERE = Path(__file__).parent
 PARTS = ("contract", "harness", "spec", "buckets.contract", "buckets.spec")
-TESTS = ("spec", "harness", "contract", "buckets/test_spec.py", "buckets/test_reach.py", "buckets/test_clauses.py")
+TESTS = (
+    "spec",
+    "harness",
+    "contract",
+    *(f"buckets/test_{each}.py" for each in ("spec", "reach", "clauses", "settings")),
+)
 EQUIVALENT = {
     f"{function}: {change}"
     for function, reasons in tomllib.loads((HERE / "equivalent_mutants.toml").read_text()).items()

@@ -1,10 +1,10 @@
 import pytest
 
-from kvspec.buckets.contract import gap_of, hard_limits, padding, top_of
+from kvspec.buckets.contract import coverage, gap_of, hard_limits, padding, top_of
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.engine import Warmed
 from kvspec.buckets.spec.ranges import Range
-from kvspec.buckets.spec.shapes import Shape
+from kvspec.buckets.spec.shapes import Shape, kind_of
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,18 @@ def test_padding_is_excused_below_the_minimum_within_a_step_and_within_its_share
 ):
     warmed = Warmed({}, dict.fromkeys(("PROMPT_QUERY", "DECODE_BLOCK"), Range(8, 8, 64, pad_percent=25)))
     assert bool([*padding(BucketConfig(**knobs), phase, warmed, Shape(*shape), Shape(*found))]) == is_too_much
+
+
+@pytest.mark.parametrize(("found", "broken"), [((2, 8, 0), []), ((1, 8, 0), ["lookup"]), ((1, 4, 0), ["lookup"])])
+def test_a_shapes_bucket_is_both_warmed_and_large_enough(found, broken):
+    violations = coverage(BucketConfig(), "prompt", [Shape(1, 4, 0), Shape(2, 8, 0)], Shape(1, 5, 0), Shape(*found))
+    assert [each.clause for each in violations] == broken
+
+
+def test_without_buckets_every_shape_lies_past_them():
+    assert gap_of(BucketConfig(), "prompt", top_of([]), Shape(1, 1, 0)) == "past-sequences"
+
+
+def test_the_kinds_of_shape():
+    kinds = [kind_of("prompt", Shape(*shape)) for shape in ((1, 8, 0), (1, 8, 1), (2, 8, 0))]
+    assert [*kinds, kind_of("decode", Shape(2, 1, 2))] == ["prompt", "prompt-with-context", "prompt-batch", "decode"]

@@ -101,6 +101,12 @@ def test_the_reference_produces_no_shape_past_the_outer_limits(contiguous):
     ("span", "values"),
     [
         (Range(0, 8, 35), [0, 1, 2, 4, 8, 16, 24, 32, 35]),
+        (Range(0, 8, 32, pad_percent=50), [0, 1, 2, 4, 8, 16, 32]),
+        (Range(1, 2, 8, pad_max=1, pad_percent=50), [1, 2, 4, 6, 8]),
+        (Range(1, 1, 4, pad_percent=50), [1, 4]),
+        (Range(1, 1, 3), [1, 2, 3]),
+        (Range(1, 2, 4, pad_percent=50), [1, 4]),
+        (Range(20, 8, 40), [20, 24, 32, 40]),
         (Range(8, 8, 64, pad_percent=50), [8, 16, 32, 64]),
         (Range(8, 8, 64, pad_max=16, pad_percent=50), [8, 16, 32, 48, 64]),
     ],
