@@ -1,7 +1,9 @@
+import shutil
 from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from kvspec.spec.features import FEATURES
 from kvspec.subjects.backends import open_engine
@@ -14,3 +16,11 @@ def engine():
     """Opens each engine once for the whole run, since starting vLLM takes seconds."""
     with ExitStack() as stack:
         yield cache(lambda name: stack.enter_context(open_engine(name, frozenset(FEATURES))))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

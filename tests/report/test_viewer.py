@@ -1,10 +1,9 @@
 """The page of a finding, in real Chromium."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import ROOT, add, in_process, kvspec, scenario
 
 from kvspec.files.scenarios import load_scenario
@@ -19,14 +18,6 @@ from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import About
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
