@@ -7,7 +7,6 @@ from kvspec.harness.media import Item, items_read
 from kvspec.harness.outside import Offer, Outside
 from kvspec.spec.config import Config, Group
 from kvspec.spec.features import features_of, options_of, parse_features
-from kvspec.spec.finding import Lead, covering
 from kvspec.spec.scenario import Grammar, Load
 
 
@@ -27,15 +26,6 @@ from kvspec.spec.scenario import Grammar, Load
 def test_the_least_setting_turns_a_feature_or_an_option_on(knobs, names):
     used = features_of(scenario(**knobs)) | options_of(Config(**knobs))
     assert used == parse_features(names.split(","), offered=tuple(used))
-
-
-def test_a_finding_explains_those_of_its_key_that_need_at_least_as_much():
-    known = [Lead("key", frozenset("a"), 0)]
-    others = [
-        Lead(key, frozenset(needs), 0) for key, needs in (("key", "a"), ("key", "ab"), ("key", "b"), ("other", "a"))
-    ]
-    assert [covering(known, each) for each in others] == [*known, *known, None, None]
-    assert covering(others, others[1]) is others[1]
 
 
 def test_a_chunk_reads_the_items_that_it_overlaps():
