@@ -3,8 +3,6 @@
 import os
 import re
 import sys
-from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from kvspec.cli import outputs as outputs_module
@@ -14,21 +12,19 @@ from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs, plain_console, show_part
 from kvspec.engines.names import parse_engine
 from kvspec.files.settings import load_settings
-from kvspec.files.writing import check_outputs, write_atomically
-from kvspec.lint.assessment import Assessment
-from kvspec.lint.client_script import client_script
+from kvspec.files.writing import write_atomically
+from kvspec.lint.client_script import client_script, script_path
 from kvspec.lint.intake import Given
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.launches.reading import read_launches, typed_launch
 from kvspec.lint.linting import DEFAULT_SECONDS, Linter
-from kvspec.lint.releases import Choice, engines_for, installed_release, named_release
+from kvspec.lint.releases import installed_release, releases_for
 from kvspec.lint.reports import lint_json, lint_junit, worst
-from kvspec.lint.summary import Summary
-from kvspec.lint.text import Linted, lint_text
+from kvspec.lint.results import LintReport
+from kvspec.lint.text import lint_text
 from kvspec.report.markdown import block
-from kvspec.report.saved import DEFAULT_FOLDER, save
+from kvspec.report.saved import DEFAULT_FOLDER, Saved, save
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.finding import Finding
 from kvspec.subjects.backends import open_engine
 from kvspec.subjects.verdict import About
 
@@ -56,26 +52,10 @@ def lint(
     inputs = {Path("/dev/stdin" if file == "-" else file) for file in files}.union(*(each.inputs for each in launches))
     if given.model_config:
         inputs |= {given.model_config, given.model_config / "config.json"}
-    check_outputs([outputs.json, outputs.junit, outputs.summary], inputs, [outputs.folder])
-    planned = [each for launch in launches for each in _planned(launch, engine)]
-    if given.model_config and len({_model_of(launch) for launch in launches} - {""}) > 1:
-        for _, assessment in planned:
-            assessment.missing.append("the launches name several models, and --model-config is that of one")
-    _assess(planned, given, seconds, seed)
-    linted = [Linted(assessment) for _, assessment in planned]
-    try:
-        for each in linted:
-            _save(each, outputs.folder or DEFAULT_FOLDER)
-        for path, report in ((outputs.json, lint_json), (outputs.junit, lint_junit)):
-            if path:
-                write_atomically(path, report(linted))
-        outputs.append_to_summary(["\n\n## kvspec: lint", *(block(lint_text(each).split("\n")) for each in linted)])
-    except OSError as error:
-        raise KvspecError(f"cannot write the results: {error}") from error
-    finally:
-        for each in linted:
-            show_part(plain_console(), lint_text(each), each.assessment.summary.verdict.replace("refused", "violated"))
-    return EXIT_STATUS[worst(linted).assessment.summary.verdict]
+    outputs.check(inputs)
+    reports = _linted(launches, engine, given, seconds, seed)
+    _deliver(reports, outputs)
+    return EXIT_STATUS[worst(reports).verdict]
 
 
 def _passed(variables: list[str]) -> dict[str, str]:
@@ -105,43 +85,43 @@ def _model_of(launch: Launch) -> str:
     return str(launch.keywords.get("model") or first or (named[1] if named else ""))
 
 
-def _planned(launch: Launch, engine: str | None) -> list[tuple[Launch, Assessment]]:
-    if engine and (named := named_release(launch)):
-        launch = replace(
-            launch, notes=(*launch.notes, f"the input names the release {named}; --engine takes its place")
-        )
-    planned = []
-    for choice in [Choice(engine)] if engine else engines_for(launch, installed_release()):
-        assessment = Assessment(launch.name, Summary(choice.engine))
-        (assessment.missing if choice.is_guess else assessment.assumed).extend(filter(None, [choice.assumed]))
-        planned.append((launch, assessment))
-    return planned
-
-
-def _assess(planned: list[tuple[Launch, Assessment]], given: Given, seconds: float, seed: int) -> None:
+def _linted(launches: list[Launch], engine: str | None, given: Given, seconds: float, seed: int) -> list[LintReport]:
     """Each release starts once. What is done stays when a later launch is interrupted or cannot be run."""
-    by_engine, done = defaultdict(list), []
-    for launch, assessment in planned:
-        by_engine[assessment.summary.engine].append((launch, assessment))
+    if given.model_config and len({_model_of(launch) for launch in launches} - {""}) > 1:
+        doubt = "the launches name several models, and --model-config is that of one"
+        launches = [launch.in_doubt(doubt) for launch in launches]
+    planned = [each for launch in launches for each in releases_for(launch, engine, installed_release())]
+    done: dict[int, LintReport] = {}
     try:
         with Interrupts().handled(), live_progress() as progress:
-            for engine, launches in by_engine.items():
-                with open_engine(engine, frozenset(), progress) as target:
-                    for launch, assessment in launches:
-                        Linter(target, given, progress, seconds, seed).assess(launch, assessment)
-                        done.append(id(assessment))
+            for name in dict.fromkeys(name for name, _ in planned):
+                with open_engine(name, frozenset(), progress) as target:
+                    for index, (its_engine, launch) in enumerate(planned):
+                        if its_engine == name:
+                            done[index] = Linter(target, given, progress, seconds, seed).lint(launch)
     except (KeyboardInterrupt, KvspecError) as error:
         if isinstance(error, KvspecError) and not done:
             raise
-        for assessment in (each for _, each in planned if id(each) not in done):
-            assessment.missing, assessment.faults = [f"stopped early: {str(error) or 'interrupted'}"], []
-            assessment.conclude()
+        doubts = (f"stopped early: {str(error) or 'interrupted'}",)
+        for index, (name, launch) in enumerate(planned):
+            done.setdefault(index, LintReport(About(name), doubts=doubts, launch=launch.name))
+    return [done[index] for index in sorted(done)]
 
 
-def _save(linted: Linted, folder: Path) -> None:
-    assessment = linted.assessment
-    for finding in (each for each in assessment.summary.findings if isinstance(each, Finding)):
-        linted.saved.append(saved := save(finding, About(assessment.summary.engine), folder))
-        if script := client_script(finding):
-            linted.scripts[saved.path] = saved.path.with_name(f"{saved.path.stem}-client.py")
-            write_atomically(linted.scripts[saved.path], script)
+def _deliver(reports: list[LintReport], outputs: Outputs) -> None:
+    """The verdicts are printed whatever happens to the files."""
+    saved: list[Saved] = []
+    try:
+        for report in reports:
+            for finding in filter(None, (fault.finding for fault in report.faults)):
+                saved.append(save(finding, report.about, outputs.folder or DEFAULT_FOLDER))
+                if script := script_path(saved[-1]):
+                    write_atomically(script, client_script(finding))
+        for path, text in ((outputs.json, lint_json), (outputs.junit, lint_junit)):
+            if path:
+                write_atomically(path, text(reports, saved))
+        parts = (block(lint_text(report, saved).split("\n")) for report in reports)
+        outputs.append_to_summary(["\n\n## kvspec: lint", *parts])
+    finally:
+        for report in reports:
+            show_part(plain_console(), lint_text(report, saved), "violated" if report.faults else report.verdict)

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from kvspec.lint.assessment import Capacity, effect_of
+from kvspec.lint.results import Capacity
 from kvspec.lint.trial import Trial
+from kvspec.lint.workloads import longest_request
 from kvspec.profiles.startup import AllGroupsAndNullBlock
 from kvspec.proofs.deployment import enough_blocks, most_held
 from kvspec.spec.arithmetic import Blocks, blocks_for
 from kvspec.spec.config import MAX_BLOCKS
+from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import Scenario
 
 
 def sufficient_pools(layout: Layout) -> list[Blocks]:
@@ -23,19 +24,28 @@ def sufficient_pools(layout: Layout) -> list[Blocks]:
     return [pool for pool in dict.fromkeys((bound, accepted, whole)) if pool <= MAX_BLOCKS]
 
 
-def capacity_of(trial: Trial, is_pool_known: bool) -> Capacity:
-    """The threshold is tried on the release where it is the answer: if the pool is not known, or hangs above it."""
-    layout, events = trial.layout, trial.longest_request
-    pool, needed, is_confirmed = layout.pool_blocks if is_pool_known else None, enough_blocks(layout), False
-    larger = [each for each in sufficient_pools(layout) if each > (pool or 0)]
-    is_in_doubt = trial.has_stopped and pool >= needed if pool else not trial.findings
-    for blocks in larger if events and is_in_doubt else ():
-        scenario = Scenario(replace(trial.config, pool_blocks=blocks, pool_override=0), events or ())
-        result = trial.target.examine(scenario)
-        if result.verdict == "holds":
-            needed, is_confirmed = blocks, True
-            break
-        if result.finding and effect_of(result.finding) == "hang" and not pool:
-            trial.summary.remarks.append(f"this release starts with a pool of {blocks} blocks, and then hangs")
+def capacity_of(trial: Trial, is_pool_known: bool) -> tuple[Capacity, list[str]]:
+    """The threshold is tried on the release where it is the answer: if the pool is not known, or hangs above it.
+
+    Remarks on the pools that failed come with it.
+    """
+    layout, events = trial.layout, longest_request(trial.layout)
+    remarks: list[str] = []
+    pool, pools = layout.pool_blocks if is_pool_known else None, sufficient_pools(layout)
     per_request = tuple(most_held(layout, group) for group in layout.groups)
-    return Capacity(per_request, needed, is_confirmed, trial.derived.block_bytes, pool)
+    # What cannot be tried must do for the release that needs most.
+    needed = enough_blocks(layout) if events or not pools else max(pools)
+    capacity = Capacity(per_request, needed, False, trial.derived.block_bytes, pool)
+    is_in_doubt = trial.has_stopped and pool >= needed if pool else not trial.findings
+    for blocks in (each for each in pools if events and is_in_doubt and each > (pool or 0)):
+        config = replace(trial.config, pool_blocks=blocks, pool_override=0)
+        try:
+            other = Trial(trial.target, replace(trial.derived, config=config))
+        except Unsupported:  # Start-up refuses this pool.
+            continue
+        other.play([events])
+        if not other.findings and not other.doubts:
+            return replace(capacity, needed=blocks, is_confirmed=True), remarks
+        if other.has_stopped and not pool:
+            remarks.append(f"this release starts with a pool of {blocks} blocks, and then fails a full-length request")
+    return capacity, remarks

@@ -1,5 +1,6 @@
 """The changes to a launch that might mend it: nearest values from Z3's optimiser, and features to turn off."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -44,15 +45,17 @@ class Change:
 def changed(question: Derive, settings: Settings) -> Change:
     new = {name: value for name, value in (question.settings | settings).items() if value is not None}
     words = (
-        _as_typed(name, value) for name, value in settings.items() if value is not None or name in question.settings
+        as_typed(name, value) for name, value in settings.items() if value is not None or name in question.settings
     )
     return Change(", ".join(words), replace(question, settings=new))
 
 
-def _as_typed(name: str, value: object) -> str:
+def as_typed(name: str, value: object) -> str:
     if value is None:
         return f"without {flag_of(name)}"
-    return flag_of(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag_of(name)} {value}"
+    if isinstance(value, bool):
+        return flag_of(name if value else f"no_{name}")
+    return f"{flag_of(name)} {json.dumps(value) if isinstance(value, dict | list) else value}"
 
 
 def nearest_values(question: Derive, layout: Layout, block_bytes: int, rules: Reference) -> Iterator[Change]:

@@ -1,23 +1,31 @@
 """A finding's requests as a script that sends them to a staging server."""
 
 from importlib.resources import files
+from pathlib import Path
 from pprint import pformat
 from string import Template
 
+from kvspec.report.saved import Saved
 from kvspec.spec.finding import Finding
-from kvspec.spec.scenario import Add, Step
+from kvspec.spec.scenario import Add, Scenario, Step
 from kvspec.spec.trace import Arrived, Settled
 
 KEEPS_RUNNING = 512
 """The output of a request that must still run when the next arrives, as a real server does not wait for it."""
 
 
-def client_script(finding: Finding) -> str | None:
+def script_path(saved: Saved) -> Path | None:
     """None if it takes more than plain completions."""
-    scenario = finding.scenario
+    scenario = saved.finding.scenario
+    assert isinstance(scenario, Scenario)
     plain = all(isinstance(event, Add | Step) for event in scenario.events) and not scenario.config.pooling
     if not plain or any(add.media or add.adapter for add in scenario.requests):
         return None
+    return saved.path.with_name(f"{saved.path.stem}-client.py")
+
+
+def client_script(finding: Finding) -> str:
+    scenario = finding.scenario
     waits = _waits(finding)
     awaited = {name for wait in waits.values() for name in wait["after_first_token_of"]}
     room = scenario.config.max_model_len

@@ -9,7 +9,6 @@ from pathlib import Path
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import UNSET, Derive, Gpu, Parse, Parsed, Room, Settings, flag_of
 from kvspec.engines.vllm import serve_flags
-from kvspec.lint.assessment import Assessment, Fault, Fix
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.launches.secrets import without
 from kvspec.lint.model_files import model_copy, require_modest, without_code
@@ -35,14 +34,16 @@ class Given:
 class Intake:
     """Raises Refused where the release's parser does, and Unsupported where too little is known to go on."""
 
-    def __init__(self, launch: Launch, given: Given, assessment: Assessment) -> None:
-        self.launch, self.given, self.assessment = launch, given, assessment
-        self.secrets, self.remarks = launch.secrets, assessment.summary.remarks
-        self.foreign: Fault | None = None
+    def __init__(self, launch: Launch, given: Given) -> None:
+        self.launch, self.given = launch, given
+        self.doubts, self.remarks = list(launch.unread), list(launch.notes)
+        self.shown: Settings = {}
+        self.foreign: list[str] = []
+        """Flags and keywords that the release does not have."""
         self.is_eager = False
 
     def clean(self, text: str) -> str:
-        return without(self.secrets, text)
+        return without(self.launch.secrets, text)
 
     def question(self, worker: Worker, scratch: Path) -> Derive:
         self.release = worker.ready.version
@@ -68,7 +69,7 @@ class Intake:
         logged = {name: int(value) for name, value in launch.log.numbers.items() if name in _FROM_THE_LOG}
         self.is_eager = "enforce_eager" in parsed.others
         settings = parsed.settings | {name: value for name, value in logged.items() if name not in parsed.settings}
-        self.assessment.settings = {name: self._shown(name, value) for name, value in settings.items()}
+        self.shown = {name: self._shown(name, value) for name, value in settings.items()}
         self._note_what_is_passed_over(parsed, settings)
         self._require_known(parsed, settings)
         return settings
@@ -95,11 +96,11 @@ class Intake:
         if self.launch.log.keywords is not None:
             not_run += map(flag_of, parsed.unknown_keywords if self.launch.log.release != self.release else ())
         if platform := _OTHER_PLATFORM.search(self.launch.image):
-            self.assessment.missing.append(f"the image is for {platform[0]}, and kvspec has NVIDIA's defaults")
+            self.doubts.append(f"the image is for {platform[0]}, and kvspec has NVIDIA's defaults")
         if parsed.connector:
             not_run[not_run.index("--kv-transfer-config")] += f" with {self.clean(parsed.connector)}"
         if not_run:
-            self.assessment.missing.append(f"not run, though they bear on scheduling: {', '.join(not_run)}")
+            self.doubts.append(f"not run, though they bear on scheduling: {', '.join(not_run)}")
         if loading := [flag_of(name) for name in (*parsed.not_run, *parsed.others) if name in serve_flags.LOADING]:
             self.remarks.append(f"not honoured, as they load code or open connections: {', '.join(loading)}")
         if others := [flag_of(name) for name in parsed.others if name not in (*serve_flags.LOADING, "config")]:
@@ -107,7 +108,7 @@ class Intake:
         if parsed.unread_variables:
             self.remarks.append(f"this release reads no variable {', '.join(parsed.unread_variables)}")
         if "config" in parsed.others:
-            self.assessment.missing.append("this release passes over --config=FILE in silence; write --config FILE")
+            self.doubts.append("this release passes over --config=FILE in silence; write --config FILE")
         for key in self.launch.turned_off if not parsed.refusal else ():
             if key.replace("-", "_") in serve_flags.HONOURED - parsed.settings.keys():
                 self.remarks.append(f"this release drops `{key}: false` in silence, so its default holds")
@@ -127,11 +128,7 @@ class Intake:
         if parsed.refusal:
             raise Refused(parsed.refusal)
         # The rest of the launch is judged all the same, so that one run tells all that is wrong.
-        if foreign := parsed.unrecognized + (parsed.unknown_keywords if self.launch.log.keywords is None else []):
-            names = " ".join(foreign)
-            self.foreign = Fault(None, f"unrecognized arguments: {names}", "this release has no such flag or keyword")
-            self.foreign.fixes.append(Fix(self.clean(f"without {names}"), is_confirmed=False))
-            self.assessment.faults.append(self.foreign)
+        self.foreign = parsed.unrecognized + (parsed.unknown_keywords if self.launch.log.keywords is None else [])
 
     def _models(self, settings: Settings, scratch: Path) -> Settings:
         """The settings that name a model, with a copy of its config in place of each."""

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import Derive, Derived, Gpu, NotDerived, Room
 from kvspec.engines.install.store import Progress
-from kvspec.lint.assessment import Assessment, Fault
 from kvspec.lint.capacity import capacity_of, sufficient_pools
-from kvspec.lint.history import explain
 from kvspec.lint.intake import Given, Intake
+from kvspec.lint.known import explain, untried
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.mending import Mender
+from kvspec.lint.results import Fault, Fix, LintReport
 from kvspec.lint.stalls import read_stats
-from kvspec.lint.summary import Summary
-from kvspec.lint.trial import Trial
+from kvspec.lint.trial import SHRINKING_SECONDS, Trial
+from kvspec.lint.workloads import chunk_of, longest_request
+from kvspec.proofs.deployment import enough_blocks
+from kvspec.search.results import applying
 from kvspec.spec.config import MAX_BLOCKS, Config
 from kvspec.spec.errors import Refused, Unsupported
 from kvspec.subjects.backends import Target
@@ -40,78 +43,101 @@ class Linter:
         assert isinstance(self.target.backend, Worker)
         return self.target.backend
 
-    def assess(self, launch: Launch, assessment: Assessment) -> None:
-        summary, intake = assessment.summary, Intake(launch, self.given, assessment)
-        summary.description, summary.seed = self.target.description, self.seed
-        summary.remarks += launch.notes
-        assessment.missing += launch.unread
-        if launch.log.error:
-            assessment.missing.append(f"the log has an error that kvspec has not reproduced: {launch.log.error}")
+    def lint(self, launch: Launch) -> LintReport:
+        intake, report = Intake(launch, self.given), LintReport(self.target.about, launch=launch.name, seed=self.seed)
         with TemporaryDirectory(prefix="kvspec-") as scratch:
             try:
-                self._judge(intake.question(self.worker, Path(scratch)), intake.is_eager, assessment)
+                report = self._judged(report, intake.question(self.worker, Path(scratch)), intake.is_eager)
             except Refused as refusal:
-                assessment.faults.append(Fault(None, str(refusal)))
+                report = replace(report, faults=(Fault(None, str(refusal)),))
             except Unsupported as lack:
-                assessment.missing.append(str(lack))
-
-        if intake.foreign and assessment.faults == [intake.foreign] and summary.verdicts["holds"]:
-            intake.foreign.fixes = [replace(fix, is_confirmed=True) for fix in intake.foreign.fixes]
+                report = replace(report, doubts=(str(lack),))
 
         def clean(text: str) -> str:
-            return intake.clean(_without_folder(text, scratch))
+            # The release names the copy of the model that it was given.
+            return intake.clean(re.sub(rf"{re.escape(scratch)}/\w+/m-", "", text))
 
-        for fault in assessment.faults:
-            fault.message = clean(fault.message)
-        assessment.missing = list(map(clean, assessment.missing))
-        summary.remarks = list(map(clean, summary.remarks))
-        is_stall, assessment.log = read_stats(launch.log, any(each.effect == "hang" for each in assessment.faults))
-        if is_stall and not assessment.faults:
-            assessment.missing.append("the log shows a stall that kvspec has not reproduced")
-        assessment.conclude()
+        faults = report.faults
+        if names := clean(" ".join(intake.foreign)):
+            fix = Fix(f"without {names}", is_confirmed=not faults and report.stats.verdicts["holds"] > 0)
+            why = "this release has no such flag or keyword"
+            faults = Fault(None, f"unrecognized arguments: {names}", why, fixes=(fix,)), *faults
+        is_stall, log = read_stats(launch.log, any(each.effect == "hang" for each in faults))
+        of_the_log = {
+            f"the log has an error that kvspec has not reproduced: {launch.log.error}": launch.log.error,
+            "the log shows a stall that kvspec has not reproduced": is_stall and not faults,
+        }
+        return replace(
+            report,
+            faults=tuple(replace(fault, message=clean(fault.message)) for fault in faults),
+            doubts=tuple(dict.fromkeys(map(clean, (*intake.doubts, *applying(of_the_log), *report.doubts)))),
+            remarks=tuple(map(clean, (*intake.remarks, *report.remarks))),
+            assumed=(*launch.assumed, *report.assumed),
+            settings=intake.shown,
+            log=log,
+        )
 
-    def _judge(self, question: Derive, is_eager: bool, assessment: Assessment) -> None:
+    def _judged(self, report: LintReport, question: Derive, is_eager: bool) -> LintReport:
         self.progress("deriving the config", None)
         derived, mender = self.worker.ask(question), Mender(self.target, self.worker, question, self.seed)
         if isinstance(derived, NotDerived):
-            self._judge_refusal(derived, mender, assessment)
-            return
-        is_pool_known = question.room != Room() or bool(derived.config.pool_override)
-        trial = self._try(derived, is_pool_known, assessment)
-        assessment.capacity = capacity_of(trial, is_pool_known)
-        if not is_pool_known:
-            assessment.assumed.append("a pool of at least the size above (--num-blocks)")
-            if trial.longest_request and not trial.findings and not assessment.capacity.is_confirmed:
-                trial.play(trial.longest_request)
-        self.progress("confirming", None)
-        for finding in list(trial.confirmed()):
-            if finding is None:
-                assessment.missing.append("a finding did not replay")
-                continue
-            why, releases = explain(finding, trial.layout, self.worker.ready.version)
-            fixes = mender.fixes(finding, trial, assessment.capacity)
-            assessment.faults.append(Fault(finding, finding.violation.message, why, releases, fixes))
-        if derived.is_media_size_assumed:
-            brought = f"; those of the assumed size bring about {', '.join(sorted(trial.doubtful))}"
-            assessment.missing.append(
-                "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
-                + brought * bool(trial.doubtful)
-            )
-        if not is_eager and is_pool_known:
-            assessment.missing += _graph_doubts(derived.config)
-        elif not is_eager and _has_states(derived.config):
-            assessment.assumed.append(f"a pool of at least {derived.config.max_running} blocks, for CUDA graphs")
-        if not self.given.gpu and not {"max_num_batched_tokens", "max_num_seqs"} <= question.settings.keys():
-            assessment.assumed.append("the figures are for a GPU with less than 70 GiB, or an A100 (--gpu-memory)")
-        if not assessment.faults and not assessment.missing:
-            assessment.missing += self._on_other_machines(question, trial, is_eager)
-        if not assessment.summary.verdicts["holds"] and not trial.findings:
-            assessment.missing.append("no scenario ran to its end")
+            return _refused(report, derived, mender)
+        config, release = derived.config, self.worker.ready.version
+        is_pool_known = question.room != Room() or bool(config.pool_override)
 
-    def _on_other_machines(self, question: Derive, trial: Trial, is_eager: bool) -> Iterator[str]:
+        self.progress("proving and searching", None)
+        trial = Trial(self.target, derived, SHRINKING_SECONDS)
+        longest = longest_request(trial.layout)
+        trial.question()
+        trial.play(chain([longest] * is_pool_known, trial.workloads()))
+        trial.search(self.seed, self.seconds)
+        capacity, remarks = capacity_of(trial, is_pool_known)
+        if not (trial.findings or capacity.is_confirmed):
+            trial.play([longest])
+
+        self.progress("trying fixes", None)
+        faults = tuple(
+            Fault(each, each.violation.message, *explain(each, release), mender.fixes(each, trial, capacity))
+            for each in trial.findings
+        )
+        no_size = "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
+        too_long = "a full-length request takes too many steps to play"
+        may_not_fit = not longest and is_pool_known and config.pool < capacity.needed
+        has_graphs = not is_eager and is_pool_known
+        doubts = (
+            *trial.doubts,
+            *applying({no_size: derived.is_media_size_assumed, f"{too_long}, and may not fit": may_not_fit}),
+            *(_graph_doubts(config) if has_graphs else ()),
+            *(() if faults else untried(config, release)),
+        )
+        has_defaults = not {"max_num_batched_tokens", "max_num_seqs"} <= question.settings.keys()
+        assumed = {
+            "a pool of at least the size above (--num-blocks)": not is_pool_known,
+            f"a pool of at least {config.max_running} blocks, for CUDA graphs": (
+                _has_states(config) and not (is_eager or is_pool_known)
+            ),
+            "the figures are for a GPU with less than 70 GiB, or an A100 (--gpu-memory)": (
+                has_defaults and not self.given.gpu
+            ),
+        }
+        return replace(
+            report,
+            found=(*trial.findings, *{each.key: each for each in trial.loop.found if each.excuse}.values()),
+            faults=faults,
+            doubts=doubts if doubts or faults else tuple(self._on_other_machines(question, trial, has_graphs)),
+            stats=trial.loop.stats,
+            statements=tuple(trial.statements),
+            not_checked=trial.loop.stats.unjudged,
+            remarks=(*remarks, *applying({too_long: not longest})),
+            assumed=(*derived.assumed, *applying(assumed)),
+            config=config,
+            layout=trial.layout,
+            capacity=capacity,
+        )
+
+    def _on_other_machines(self, question: Derive, trial: Trial, has_graphs: bool) -> Iterator[str]:
         """A pass must hold whatever the GPU, if that is not given, and also when the pool runs short."""
-        configs = [trial.derived.config]
-        needs_graphs = not is_eager and (question.room != Room() or configs[0].pool_override)
+        configs, layout = [trial.derived.config], trial.layout
         for gibibytes in () if self.given.gpu else LARGER_GPUS:
             derived = self.worker.ask(replace(question, gpu=Gpu(gibibytes)))
             where = f"with the defaults of a GPU of {gibibytes} GiB (--gpu-memory)"
@@ -119,47 +145,37 @@ class Linter:
                 yield f"{where} it does not start: {derived.reason}"
             elif derived.config not in configs:
                 configs.append(derived.config)
-                yield from (f"{where} {doubt}" for doubt in _graph_doubts(derived.config) if needs_graphs)
-                yield from (f"{where} {key} is broken" for key in self._keys_broken(derived))
-        if trial.is_pool_cut or question.room == Room():
-            layout = trial.layout
-            length = min(layout.max_model_len, max(4 * layout.token_budget, 8 * layout.block_size))
+                yield from (f"{where} {doubt}" for doubt in _graph_doubts(derived.config) if has_graphs)
+                yield from (f"{where} {doubt}" for doubt in self._doubts_about(derived))
+        # The launch's own pool may be too large to fill, and preemption must be tried all the same.
+        is_pool_known = question.room != Room() or configs[0].pool_override
+        if not is_pool_known or layout.pool_blocks < layout.max_running * enough_blocks(layout):
+            length = min(
+                layout.max_model_len, max(4 * chunk_of(layout), 8 * layout.block_size, 4 * configs[0].media_size)
+            )
             pool = max(sufficient_pools(replace(layout, max_model_len=length)), default=MAX_BLOCKS)
             small = replace(configs[0], max_model_len=length, pool_blocks=pool + pool // 2, pool_override=0)
             where = f"in a pool that runs short ({small.pool} blocks, with requests of up to {length} tokens)"
-            yield from (f"{where} {key} is broken" for key in self._keys_broken(replace(trial.derived, config=small)))
+            yield from (f"{where} {doubt}" for doubt in self._doubts_about(replace(trial.derived, config=small)))
 
-    def _keys_broken(self, derived: Derived) -> list[str]:
-        trial = Trial(self.target, derived, Summary(""))
+    def _doubts_about(self, derived: Derived) -> list[str]:
+        trial = Trial(self.target, derived)
         trial.question()
-        trial.play_company()
+        trial.play(trial.workloads())
         trial.search(self.seed, self.seconds / 4)
-        return list(trial.findings)
+        return [*(f"{finding.key} is broken" for finding in trial.findings), *trial.doubts]
 
-    def _try(self, derived: Derived, is_pool_known: bool, assessment: Assessment) -> Trial:
-        trial = Trial(self.target, derived, assessment.summary)
-        assessment.config, assessment.layout = derived.config, trial.layout
-        assessment.assumed += derived.assumed
-        self.progress("proving and searching", None)
-        trial.question()
-        if trial.longest_request is None:
-            assessment.summary.remarks.append("a full-length request takes too many steps to play")
-        elif is_pool_known and not trial.has_stopped:
-            trial.play(trial.longest_request)
-        trial.play_company()
-        trial.search(self.seed, self.seconds)
-        return trial
 
-    def _judge_refusal(self, refusal: NotDerived, mender: Mender, assessment: Assessment) -> None:
-        if not refusal.is_refusal:
-            raise Unsupported(refusal.reason)
-        fixes, roomy = mender.of_refusal(refusal)
-        if not fixes and not roomy and not mender.starts_bare():
-            raise Unsupported(f"the release does not start on this model here, even with no flags: {refusal.reason}")
-        if roomy:
-            limits = {knob: getattr(roomy.layout, knob) for knob in ("token_budget", "long_prefill_threshold")}
-            assessment.config, assessment.layout = replace(roomy.config, **limits), roomy.layout
-        assessment.faults.append(Fault(None, refusal.reason, fixes=fixes))
+def _refused(report: LintReport, refusal: NotDerived, mender: Mender) -> LintReport:
+    if not refusal.is_refusal:
+        raise Unsupported(refusal.reason)
+    fixes, roomy = mender.of_refusal(refusal)
+    if not fixes and not roomy and not mender.starts_bare():
+        raise Unsupported(f"the release does not start on this model here, even with no flags: {refusal.reason}")
+    if roomy:
+        limits = {knob: getattr(roomy.layout, knob) for knob in ("token_budget", "long_prefill_threshold")}
+        report = replace(report, config=replace(roomy.config, **limits), layout=roomy.layout)
+    return replace(report, faults=(Fault(None, refusal.reason, fixes=fixes),))
 
 
 def _has_states(config: Config) -> bool:
@@ -173,8 +189,3 @@ def _graph_doubts(config: Config) -> Iterator[str]:
             f"CUDA graphs, which kvspec does not capture, need a Mamba block for each of --max-num-seqs "
             f"{config.max_running}, and the pool has {config.pool}"
         )
-
-
-def _without_folder(text: str, scratch: str) -> str:
-    """The release names the copy of the model that it was given."""
-    return re.sub(rf"{re.escape(scratch)}/\w+/m-", "", text)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Room
-from kvspec.lint.assessment import Capacity, Fix, effect_of
 from kvspec.lint.changes import Change, changed, nearest_values, removals, switches_off, with_pool
-from kvspec.lint.summary import Summary
+from kvspec.lint.results import Capacity, Fix
 from kvspec.lint.trial import Trial
+from kvspec.lint.workloads import longest_request
 from kvspec.profiles import PROFILES
 from kvspec.spec.config import MAX_BLOCKS, MAX_LENGTH
 from kvspec.spec.errors import Unsupported
@@ -17,7 +18,7 @@ from kvspec.spec.layout import Layout
 from kvspec.subjects.backends import Target
 
 SEARCH_SECONDS = 0.25
-"""For each change, after the requests that failed and the solver's."""
+"""For each change, after the requests that failed, the solver's and the workloads."""
 
 
 @dataclass
@@ -27,21 +28,21 @@ class Mender:
     question: Derive
     seed: int
 
-    def fixes(self, finding: Finding, trial: Trial, capacity: Capacity) -> list[Fix]:
+    def fixes(self, finding: Finding, trial: Trial, capacity: Capacity) -> tuple[Fix, ...]:
         derived = trial.derived
         values = list(self._nearest(trial.profiles, trial.layout, derived.block_bytes))
         if capacity.pool and capacity.is_confirmed and capacity.pool < capacity.needed:
             values.append(replace(with_pool(self.question, capacity.needed, derived.block_bytes), knob=""))
         return self._confirmed([*values, *switches_off(self.question, derived.config)], finding)
 
-    def of_refusal(self, refusal: NotDerived) -> tuple[list[Fix], Trial | None]:
+    def of_refusal(self, refusal: NotDerived) -> tuple[tuple[Fix, ...], Trial | None]:
         """Also a trial of the launch with roomy limits, if that starts, for its block size and groups."""
         settings, room = self.question.settings, self.question.room
         limits = {"max_num_batched_tokens": MAX_LENGTH, "long_prefill_token_threshold": None}
         roomy = replace(changed(self.question, limits | {"num_gpu_blocks_override": None}).question, room=Room())
         derived, changes, trial = self.worker.ask(roomy), [], None
         if isinstance(derived, Derived):
-            trial = Trial(self.target, derived, Summary(""))
+            trial = Trial(self.target, derived)
             pool = settings.get("num_gpu_blocks_override") or room.blocks or room.bytes // derived.block_bytes
             trial.layout = replace(
                 trial.layout,
@@ -62,33 +63,32 @@ class Mender:
         for name in profiles:
             yield from nearest_values(self.question, layout, block_bytes, PROFILES[name])
 
-    def _confirmed(self, changes: Iterable[Change], finding: Finding | None) -> list[Fix]:
+    def _confirmed(self, changes: Iterable[Change], finding: Finding | None) -> tuple[Fix, ...]:
         fixes: dict[str, Fix] = {}
         for change in {change.text: change for change in changes}.values():
             if (change.knob or change.text) not in fixes and (fix := self._attempt(change, finding)):
                 fixes[change.knob or change.text] = fix
-        return sorted(fixes.values(), key=lambda fix: bool(fix.remaining))
+        return tuple(sorted(fixes.values(), key=lambda fix: bool(fix.remaining)))
 
     def _attempt(self, change: Change, finding: Finding | None) -> Fix | None:
         if not isinstance(derived := self.worker.ask(change.question), Derived):
             return None
         try:
-            trial = Trial(self.target, derived, Summary(""))
+            trial = Trial(self.target, derived)
         except Unsupported:
             return None
 
         def fails() -> bool:
-            others = trial.findings.values()
-            return any(effect_of(each) != "misbehave" or (finding and each.key == finding.key) for each in others)
+            return trial.has_stopped or any(finding and each.key == finding.key for each in trial.findings)
 
-        if finding:
-            trial.play(finding.scenario.events)
+        trial.play([finding.scenario.events] if finding else [])
         if not fails():
             trial.question()
-        if not fails() and change.knob in ("pool_blocks", "max_model_len") and trial.longest_request:
-            trial.play(trial.longest_request)
+        if not fails():
+            longest = [longest_request(trial.layout)] * (change.knob in ("pool_blocks", "max_model_len"))
+            trial.play(chain(longest, trial.workloads()))
         if not fails():
             trial.search(self.seed, SEARCH_SECONDS)
-        if fails() or not trial.summary.steps:
+        if fails() or not trial.loop.stats.steps:
             return None
-        return Fix(change.text, bool(change.knob), next(iter(trial.findings), ""))
+        return Fix(change.text, bool(change.knob), next((each.key for each in trial.findings), ""))

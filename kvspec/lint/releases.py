@@ -1,8 +1,8 @@
 """Which release a launch is meant for."""
 
 import re
+from dataclasses import replace
 from importlib import metadata
-from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
@@ -20,34 +20,29 @@ def installed_release() -> str:
         return ""
 
 
-def named_release(launch: Launch) -> str:
-    """Only the tags of vLLM's own image are its releases."""
+def releases_for(launch: Launch, engine: str | None, installed: str) -> list[tuple[str, Launch]]:
+    """Each engine to put it to, with the launch as it stands there. A guess rules out a pass."""
+    # Only the tags of vLLM's own image are its releases.
     tag = _OWN_IMAGE.search(launch.image)
-    return launch.log.release or (tag[1] if tag else "")
-
-
-class Choice(NamedTuple):
-    engine: str
-    assumed: str = ""
-    is_guess: bool = False
-
-
-def engines_for(launch: Launch, installed: str) -> list[Choice]:
-    named = named_release(launch)
+    named = launch.log.release or (tag[1] if tag else "")
+    if engine:
+        note = f"the input names the release {named}; --engine takes its place"
+        return [(engine, replace(launch, notes=(*launch.notes, note)) if named else launch)]
     version = _version(named)
     if version and not version.is_prerelease:
         release = str(VLLM.parse(version.public))
-        return [Choice("vllm" if release == installed else f"vllm@{release}")]
+        return [("vllm" if release == installed else f"vllm@{release}", launch)]
     what = f"{named} is no release" if named else "the input names no release"
     if installed:
         # A plain command runs the vLLM that is here. An image or a log may be of any other.
         is_here = named.partition("+")[0] == installed or not (launch.image or launch.log != Log())
-        return [Choice("vllm", f"{what}, so the installed vLLM {installed} was checked (--engine)", not is_here)]
+        said = f"{what}, so the installed vLLM {installed} was checked (--engine)"
+        return [("vllm", replace(launch, assumed=(said,)) if is_here else launch.in_doubt(said))]
     releases = [each for each in published(VLLM) if not each.is_prerelease]
     before = [each for each in releases if not version or each < version][-1:]
     after = [each for each in releases if version and each > version][:1]
     which = f"{before[0]} and {after[0]} on both sides were" if before and after else f"{[*before, *after][0]} was"
-    return [Choice(f"vllm@{each}", f"{what}, so {which} checked (--engine)", True) for each in (*before, *after)]
+    return [(f"vllm@{each}", launch.in_doubt(f"{what}, so {which} checked (--engine)")) for each in (*before, *after)]
 
 
 def _version(named: str) -> Version | None:

@@ -1,13 +1,11 @@
 """The verdict on a launch, for an operator."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-from kvspec.engines.inquiries import flag_of
-from kvspec.lint.assessment import Assessment, Capacity, Fault, Fix
+from kvspec.lint.changes import as_typed
+from kvspec.lint.client_script import script_path
+from kvspec.lint.results import Capacity, Fault, Fix, LintReport
 from kvspec.report.saved import Saved
 from kvspec.report.steps import step_table
 from kvspec.report.text import EVENTS_SHOWN
@@ -21,77 +19,62 @@ CANNOT_SEE = (
 )
 
 
-@dataclass
-class Linted:
-    assessment: Assessment
-    saved: list[Saved] = field(default_factory=list)
-    """One for each of its findings, in their order."""
-    scripts: dict[Path, Path] = field(default_factory=dict)
-    """The client script for a saved scenario."""
-
-
-def headline(assessment: Assessment) -> str:
-    if assessment.faults:
-        verdict = f"will {' and '.join(dict.fromkeys(fault.effect for fault in assessment.faults))}"
+def headline(report: LintReport) -> str:
+    if report.faults:
+        verdict = f"will {' and '.join(dict.fromkeys(fault.effect for fault in report.faults))}"
     else:
-        verdict = "no scheduler fault found" if assessment.summary.verdict == "holds" else "unknown"
-    return printable(f"{assessment.launch} on {assessment.summary.description or assessment.summary.engine}: {verdict}")
+        verdict = "no scheduler fault found" if report.verdict == "holds" else "unknown"
+    return printable(f"{report.launch} on {report.about.description or report.about.engine}: {verdict}")
 
 
-def lint_text(linted: Linted) -> str:
-    rows = [(heading, row) for heading, rows in _sections(linted) for heading, row in _headed(heading, rows)]
-    return "\n".join([headline(linted.assessment), *(printable(f"  {heading:11}{row}") for heading, row in rows)])
+def lint_text(report: LintReport, saved: list[Saved]) -> str:
+    lines = [headline(report)]
+    for heading, rows in _sections(report, saved):
+        lines += (printable(f"  {'' if index else heading:11}{row}") for index, row in enumerate(filter(None, rows)))
+    return "\n".join(lines)
 
 
-def _headed(heading: str, rows: list[str]) -> Iterator[tuple[str, str]]:
-    return (("" if index else heading, row) for index, row in enumerate(filter(None, rows)))
-
-
-def _sections(linted: Linted) -> Iterator[tuple[str, list[str]]]:
-    assessment, summary = linted.assessment, linted.assessment.summary
-    for fault in assessment.faults:
-        yield from _fault_sections(fault, linted)
-    if summary.verdict == "refused" and summary.scenarios and not assessment.missing:
+def _sections(report: LintReport, saved: list[Saved]) -> Iterator[tuple[str, Iterable[str]]]:
+    stats = report.stats
+    for fault in report.faults:
+        yield from _fault_sections(fault, saved)
+    if report.verdict == "refused" and stats.scenarios and not report.doubts:
         yield "then", ["with that mended, no scheduler fault was found: no hang and no crash"]
-    yield "missing", assessment.missing
-    yield "log", [assessment.log]
-    yield "read", [" ".join(_as_flag(name, value) for name, value in assessment.settings.items())]
-    if assessment.config and assessment.layout:
-        yield "derived", _derived(assessment.config, assessment.layout)
-    if assessment.capacity and assessment.layout:
-        yield "capacity", list(_capacity(assessment.capacity, assessment.layout))
-    if not summary.findings:
-        proved = [each for each in summary.statements if each.verdict == "proved"]
+    yield "missing", report.doubts
+    yield "log", [report.log]
+    yield "read", [" ".join(as_typed(name, value) for name, value in report.settings.items())]
+    if report.config and report.layout:
+        yield "derived", _derived(report.config, report.layout)
+    if report.capacity and report.layout:
+        yield "capacity", _capacity(report.capacity, report.layout)
+    if not report.findings:
+        proved = [each for each in report.statements if each.verdict == "proved"]
         basis = [f"(with this config's numbers, {each.note}, and not of the engine's code)" for each in proved[:1]]
         yield "proved", [*(each.sentence for each in proved), *basis]
-        yield "not proved", [each.sentence for each in summary.statements if each.verdict != "proved"]
-    if summary.scenarios:
-        effort = (
-            f"{counted(summary.scenarios, 'scenario')} and {counted(summary.steps, 'step')} in {summary.seconds:.1f} s"
-        )
-        media = ", with media" if assessment.config and assessment.config.media_size else ""
-        yield "searched", [f"{effort} on the release{media}, seed {summary.seed}"]
-    yield "assumed", assessment.assumed
-    mild = [f"{finding.key} is broken, but {why}: {finding.violation.message}" for finding, why in summary.known]
-    yield "notes", [*mild, *summary.remarks]
-    yield "cannot see", [CANNOT_SEE] * bool(summary.scenarios and not summary.findings)
+        yield "not proved", [each.sentence for each in report.statements if each.verdict != "proved"]
+    if stats.scenarios:
+        effort = f"{counted(stats.scenarios, 'scenario')} and {counted(stats.steps, 'step')} in {stats.seconds:.1f} s"
+        media = ", with media" if report.config and report.config.media_size else ""
+        yield "searched", [f"{effort} on the release{media}, seed {report.seed}"]
+    yield "assumed", report.assumed
+    excused = (f"{each.key} is broken, but {each.excuse}: {each.violation.message}" for each in report.known)
+    yield "notes", [*excused, *report.remarks]
+    yield "cannot see", [CANNOT_SEE] * bool(stats.scenarios and not report.findings)
 
 
-def _fault_sections(fault: Fault, linted: Linted) -> Iterator[tuple[str, list[str]]]:
+def _fault_sections(fault: Fault, saved: list[Saved]) -> Iterator[tuple[str, Iterable[str]]]:
     finding = fault.finding
     yield "what", [f"{fault.message} ({finding.key})" if finding else fault.message]
     yield "why", [fault.why]
-    yield (
-        "fix",
-        list(map(_fix_text, fault.fixes)) or ["no change of a single flag was found to mend it"] * bool(finding),
-    )
-    yield "releases", [fault.releases or "no later release without it is known" * bool(finding)]
-    for saved in (each for each in linted.saved if finding and each.finding is finding):
-        assert finding
+    yield "fix", map(_fix_text, fault.fixes)
+    if finding:
+        yield "fix", [] if fault.fixes else ["no change of a single flag was found to mend it"]
+        yield "releases", [fault.releases or "no later release without it is known"]
         yield "requests", events_text(finding.scenario.events, EVENTS_SHOWN)
         yield "steps", step_table(finding.run.trace)
-        yield "replay", [saved.command]
-        script = linted.scripts.get(saved.path)
+    for each in (each for each in saved if each.finding is finding):
+        script = script_path(each)
+        yield "replay", [each.command]
         yield "client", [f"python {script} URL" if script else "none: it takes more than plain completions"]
 
 
@@ -99,12 +82,6 @@ def _fix_text(fix: Fix) -> str:
     remains = f"; {fix.remaining} remains" if fix.remaining else ""
     confirmed = "confirmed on the release" if fix.is_confirmed else "not confirmed"
     return f"{fix.change}  ({'the nearest safe value, ' * fix.is_nearest}{confirmed}{remains})"
-
-
-def _as_flag(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return flag_of(name if value else f"no_{name}")
-    return f"{flag_of(name)} {json.dumps(value) if isinstance(value, dict | list) else value}"
 
 
 def _group_name(group: GroupLayout) -> str:

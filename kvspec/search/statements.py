@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kvspec.solver.prover import Proof
 
 
-@dataclass
+@dataclass(frozen=True)
 class Statement:
     name: str
     sentence: str

@@ -2,11 +2,9 @@ import json
 
 import pytest
 
-from kvspec.lint.assessment import Assessment
 from kvspec.lint.intake import Given
 from kvspec.lint.launches.reading import read_launches
 from kvspec.lint.linting import Linter
-from kvspec.lint.summary import Summary
 from kvspec.subjects.backends import quietly
 
 SMALL = {"num_hidden_layers": 4, "max_position_embeddings": 2048, "torch_dtype": "bfloat16"}
@@ -61,8 +59,6 @@ def lint(engine, folder):
     def lint(release, text, **given):
         (folder / "input").write_text(text)
         [launch] = read_launches(folder / "input", "input")
-        assessment = Assessment("input", Summary(f"vllm@{release}"))
-        Linter(engine(f"vllm@{release}"), Given(**given), quietly, seconds=0.2).assess(launch, assessment)
-        return assessment
+        return Linter(engine(f"vllm@{release}"), Given(**given), quietly, seconds=0.05).lint(launch)
 
     return lint

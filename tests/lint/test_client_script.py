@@ -3,11 +3,13 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from support import REFERENCE, add, scenario
 
-from kvspec.lint.client_script import client_script
+from kvspec.lint.client_script import client_script, script_path
+from kvspec.report.saved import Saved
 from kvspec.spec.finding import Finding, Violation
 from kvspec.spec.scenario import Abort, Step
 
@@ -48,4 +50,7 @@ def test_the_script_sends_the_requests_and_tells_whether_they_finish(tmp_path, f
 
 
 def test_there_is_no_script_for_what_it_cannot_send():
-    assert client_script(finding_of(add("a", 20), Abort("a"))) is None
+    def path_for(*events):
+        return script_path(Saved(finding_of(*events), Path("hang.json"), None))
+
+    assert (path_for(add("a", 20)), path_for(add("a", 20), Abort("a"))) == (Path("hang-client.py"), None)

@@ -21,11 +21,11 @@ from kvspec.lint.launches.logs import Log
 )
 def test_the_release_comes_from_the_log_or_the_tag(monkeypatch, image, logged, installed, engines, says):
     monkeypatch.setattr(releases, "published", lambda _: list(map(Version, ["0.16.0", "0.17.0", "0.18.0"])))
-    chosen = releases.engines_for(Launch(image=image, log=Log(release=logged)), installed)
-    assert [each.engine for each in chosen] == engines
-    assert all(says in each.assumed and each.is_guess == bool(says) for each in chosen)
+    chosen = releases.releases_for(Launch(image=image, log=Log(release=logged)), None, installed)
+    assert [engine for engine, _ in chosen] == engines
+    assert all(says in "".join(each.unread) and bool(each.unread) == bool(says) for _, each in chosen)
 
 
 def test_a_plain_command_is_meant_for_the_installed_release():
-    [choice] = releases.engines_for(Launch(), "0.17.0")
-    assert (choice.engine, choice.is_guess) == ("vllm", False)
+    [(engine, launch)] = releases.releases_for(Launch(), None, "0.17.0")
+    assert (engine, launch.unread) == ("vllm", ()) and "0.17.0" in launch.assumed[0]

@@ -7,7 +7,7 @@ from support import assert_bad_input, kvspec, report
 from kvspec.engines.inquiries import Gpu
 from kvspec.files.scenarios import load_scenario, scenario_text
 from kvspec.lint.reports import lint_json, lint_junit
-from kvspec.lint.text import Linted, lint_text
+from kvspec.lint.text import lint_text
 from kvspec.spec.errors import KvspecError
 
 pytestmark = pytest.mark.vllm
@@ -17,8 +17,8 @@ BLOCK_BYTES = 4 * 16 * 2 * 4096 * 2
 """Of the dense model: layers, tokens, a key and a value, their size, and bfloat16."""
 
 
-def fixes(assessment):
-    [fault] = assessment.faults
+def fixes(linted):
+    [fault] = linted.faults
     return [fix.change for fix in fault.fixes if fix.is_confirmed]
 
 
@@ -38,15 +38,15 @@ def test_the_command_line_reports_the_mamba_hang_and_its_fix(folder):
 
 
 def test_a_refusal_has_the_same_fix(lint):
-    assessment = lint("0.18.0", ALIGNED)
-    assert assessment.summary.verdict == "refused" and "block_size (544)" in assessment.summary.reason
-    assert fixes(assessment)[0] == "--max-num-batched-tokens 544"
+    linted = lint("0.18.0", ALIGNED)
+    assert linted.verdict == "refused" and "block_size (544)" in linted.reason
+    assert fixes(linted)[0] == "--max-num-batched-tokens 544"
 
 
 def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
-    assessment = lint("0.35.0", ALIGNED + " --max-model-len 4096")
-    assert fixes(assessment) == ["without --mamba-cache-mode"]
-    assert assessment.summary.verdict == "refused" and "no hang" in lint_text(Linted(assessment))
+    linted = lint("0.35.0", ALIGNED + " --max-model-len 4096")
+    assert fixes(linted) == ["without --mamba-cache-mode"]
+    assert linted.verdict == "refused" and "no hang" in lint_text(linted, [])
 
 
 @pytest.mark.parametrize(
@@ -88,18 +88,18 @@ def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
     ],
 )
 def test_a_fault_is_caught_from_its_command(lint, release, command, effect, nearest):
-    assessment = lint(release, f"vllm serve {command}")
-    assert [fault.effect for fault in assessment.faults] == [effect]
-    assert fixes(assessment)[: len(nearest)] == nearest
+    linted = lint(release, f"vllm serve {command}")
+    assert [fault.effect for fault in linted.faults] == [effect]
+    assert fixes(linted)[: len(nearest)] == nearest
 
 
 @pytest.mark.parametrize("release", ["0.16.0", "0.35.0"])
 @pytest.mark.parametrize("model", ["dense", "vision"])
 def test_an_ordinary_command_gets_no_warning(lint, release, model):
-    assessment = lint(release, f"vllm serve {model} --port 80 --gpu-memory-utilization 0.8 --api-key $NOT_SET")
-    assert assessment.summary.verdict == "holds", lint_text(Linted(assessment))
-    assert assessment.capacity.is_confirmed
-    assert assessment.config.media_size == (256 if model == "vision" else 0)
+    linted = lint(release, f"vllm serve {model} --port 80 --gpu-memory-utilization 0.8 --api-key $NOT_SET")
+    assert linted.verdict == "holds", lint_text(linted, [])
+    assert linted.capacity.is_confirmed
+    assert linted.config.media_size == (256 if model == "vision" else 0)
 
 
 def test_a_full_length_prompt_is_also_split_by_others(lint):
@@ -109,8 +109,8 @@ def test_a_full_length_prompt_is_also_split_by_others(lint):
 
 def test_long_prompts_are_made_to_outgrow_the_pool(lint):
     flags = "--scheduling-policy priority --long-prefill-token-threshold 64 --max-num-batched-tokens 256"
-    assessment = lint("0.35.0", f"vllm serve dense --block-size 16 {flags}", blocks=200)
-    assert [fault.finding.key for fault in assessment.faults] == ["kv-content:wrong-kv:full"]
+    linted = lint("0.35.0", f"vllm serve dense --block-size 16 {flags}", blocks=200)
+    assert [fault.finding.key for fault in linted.faults] == ["kv-content:wrong-kv:full"]
 
 
 def test_a_saved_scenario_replays_with_the_flag_that_it_needs(lint, engine, tmp_path):
@@ -146,14 +146,14 @@ INFO 01-02 03:04:05 Avg prompt throughput: 0.0 tokens/s, Avg generation throughp
 Waiting: 2 reqs, GPU KV cache usage: 0.0%%
 """
     tight, roomy = lint("0.16.0", log % "2,048"), lint("0.16.0", log % "16,000")
-    assert (tight.capacity.pool, tight.summary.verdict) == (128, "violated") and "the scheduler" in tight.log
-    assert (roomy.capacity.pool, roomy.capacity.requests, roomy.summary.verdict) == (1000, 7, "inconclusive")
+    assert (tight.capacity.pool, tight.verdict) == (128, "violated") and "the scheduler" in tight.log
+    assert (roomy.capacity.pool, roomy.capacity.requests, roomy.verdict) == (1000, 7, "inconclusive")
 
 
 def test_false_in_a_config_file_counts_only_where_the_release_reads_it(lint, folder):
     (folder / "a.yaml").write_text("model: dense\nenable-chunked-prefill: false\n")
     served = lint("0.35.0", "vllm serve --config a.yaml")
-    assert served.config.chunked_prefill and "drops `enable-chunked-prefill: false`" in lint_text(Linted(served))
+    assert served.config.chunked_prefill and "drops `enable-chunked-prefill: false`" in lint_text(served, [])
     assert not lint("0.35.0", "python -m vllm.entrypoints.openai.api_server --config a.yaml").config.chunked_prefill
 
 
@@ -179,16 +179,16 @@ def test_false_in_a_config_file_counts_only_where_the_release_reads_it(lint, fol
     ],
 )
 def test_what_is_missing_is_named(lint, text, words):
-    assessment = lint("0.16.0", text)
-    assert assessment.summary.verdict == "inconclusive" and words in assessment.summary.reason
+    linted = lint("0.16.0", text)
+    assert linted.verdict == "inconclusive" and words in linted.reason
 
 
 @pytest.mark.parametrize("flags", ["remote --trust-remote-code", "dense --scheduler-cls code.Scheduler"])
 def test_no_code_of_the_launch_is_loaded(lint, folder, flags):
     (folder / "remote" / "code.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
-    assessment = lint("0.16.0", f"vllm serve {flags}")
-    assert assessment.summary.verdict == "inconclusive" and not (folder / "ran").exists()
-    assert f"not honoured, as they load code or open connections: {flags.split()[1]}" in assessment.summary.remarks
+    linted = lint("0.16.0", f"vllm serve {flags}")
+    assert linted.verdict == "inconclusive" and not (folder / "ran").exists()
+    assert f"not honoured, as they load code or open connections: {flags.split()[1]}" in linted.remarks
 
 
 @pytest.mark.parametrize(
@@ -217,9 +217,9 @@ def test_no_code_of_the_launch_is_loaded(lint, folder, flags):
 )
 def test_secrets_reach_no_report(lint, folder, text):
     (folder / ".env").write_text("IN_THE_FILE=./opensesame")
-    linted = Linted(lint("0.16.0", text))
-    assert "opensesame" not in lint_text(linted) + lint_json([linted]) + lint_junit([linted])
-    assert json.loads(lint_json([linted]))["format"] == 1
+    linted = lint("0.16.0", text)
+    assert "opensesame" not in lint_text(linted, []) + lint_json([linted], []) + lint_junit([linted], [])
+    assert json.loads(lint_json([linted], []))["format"] == 1
 
 
 @pytest.mark.parametrize(

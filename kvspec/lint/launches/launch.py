@@ -1,7 +1,7 @@
 """A launch as its text gives it, before any release has read its flags."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
@@ -34,12 +34,16 @@ class Launch:
     """The files that it names and that kvspec may read."""
     unread: tuple[str, ...] = ()
     """Parts of the input that may bear on it, and were not understood."""
+    assumed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
 
     @property
     def config_path(self) -> str:
         return next((path for flag, path in pairwise(self.arguments) if flag == "--config"), "")
+
+    def in_doubt(self, why: str) -> "Launch":
+        return replace(self, unread=(*self.unread, why))
 
     def find(self, path: str) -> Path | None:
         """A path of the launch on this machine: through a mount, then beside the input, then from here."""

@@ -1,22 +1,20 @@
 """What has been established about one launch on one release."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from kvspec.engines.inquiries import Settings
-from kvspec.lint.summary import Summary
+from kvspec.search.statements import ProofReport, Statement
 from kvspec.spec.arithmetic import Blocks
 from kvspec.spec.config import Config
 from kvspec.spec.finding import Finding
 from kvspec.spec.layout import Layout
-
-_HANGS = ("progress", "completion")
-MILD = ("window-bound", "watermark", "fairness", "no-thrash", "step-limits:split-prompt")
-"""Findings with such keys cost memory or change the order of requests, and every answer is still right."""
+from kvspec.subjects.verdict import Verdict
 
 
 def effect_of(finding: Finding) -> str:
     violation = finding.violation
-    if violation.property in _HANGS or violation.clause == "spin":
+    if violation.property in ("progress", "completion") or violation.clause == "spin":
         return "hang"
     return "crash" if violation.property == "no-crash" else "misbehave"
 
@@ -32,14 +30,14 @@ class Fix:
     """With it the release has started, and has served the requests that failed."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fault:
     finding: Finding | None
     """None for a refusal at start-up."""
     message: str
     why: str = ""
     releases: str = ""
-    fixes: list[Fix] = field(default_factory=list)
+    fixes: tuple[Fix, ...] = ()
 
     @property
     def effect(self) -> str:
@@ -62,25 +60,40 @@ class Capacity:
         return None if self.pool is None else max(0, self.pool - 1) // sum(self.per_request)
 
 
-@dataclass
-class Assessment:
+@dataclass(frozen=True, kw_only=True)
+class LintReport(ProofReport):
     launch: str
-    summary: Summary
+    seed: int | None = None
+    statements: tuple[Statement, ...] = ()
     settings: Settings = field(default_factory=dict)
     """As read, and free of secrets."""
     config: Config | None = None
     layout: Layout | None = None
     capacity: Capacity | None = None
-    faults: list[Fault] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    """Why the absence of a fault would mean nothing."""
-    assumed: list[str] = field(default_factory=list)
+    faults: tuple[Fault, ...] = ()
+    assumed: tuple[str, ...] = ()
     log: str = ""
     """What the log's figures look like."""
 
-    def conclude(self) -> None:
-        summary = self.summary
-        summary.findings = [fault.finding for fault in self.faults if fault.finding]
-        summary.conclude(dict.fromkeys(self.missing, True))
-        if self.faults and not summary.findings:
-            summary.verdict, summary.reason = "refused", self.faults[0].message
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults:
+            return "violated" if self.findings else "refused"
+        return "inconclusive" if self.doubts else "holds"
+
+    @property
+    def reason(self) -> str:
+        return self.faults[0].message if self.verdict == "refused" else super().reason
+
+    def fields(self) -> dict[str, Any]:
+        capacity = self.capacity
+        return super().fields() | {
+            "seed": self.seed,
+            "launch": self.launch,
+            "settings": self.settings,
+            "config": self.config and asdict(self.config) | {"pool_blocks": capacity and capacity.pool},
+            "capacity": capacity and asdict(capacity) | {"requests": capacity.requests},
+            "missing": self.doubts,
+            "assumed": self.assumed,
+            "log": self.log,
+        }
