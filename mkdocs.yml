@@ -18,8 +18,8 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 nav:
-  - Try it: [index.md, mamba-hang.md, usage.md, limits.md, benchmark.md, measurements.md, speed.md]
+  - Try it: [index.md, mamba-hang.md, usage.md, limits.md, benchmark.md, measurements.md]
   - Guard an engine's CI: [ci.md, known-findings.md, scaling.md, python.md, diff.md, engines.md, plugins.md, other-engines.md, formats.md]
   - Check a launch: [lint.md, findings.md, buckets.md]
   - Read the spec: [contract.md, reference.md, glossary.md, proofs.md, models.md]
-  - Extend it: [architecture.md, properties.md, adapters.md]
+  - Extend it: [architecture.md, extending.md, properties.md, adapters.md]
