@@ -189,7 +189,7 @@ function pool(side, state, step, isFailing) {
   return [
     element("h3", "", `The pool: ${side.pool} blocks, ${owners.size} held${free === undefined ? "" : `, ${free} free`}`),
     element("div", "cells pool", ...cells, more),
-    legend(`Block number over its owners.${side.caches ? " A cached block counts as free. It was filled, or a later request hits it." : ""}`),
+    legend(`Block number over its owners.${side.caches ? " One that nobody holds is drawn as cached if it was filled, or is hit later." : ""}`),
   ];
 }
 
