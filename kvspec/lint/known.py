@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 
-from kvspec.profiles.catalogue import fault_named, faults
+from kvspec.profiles.catalogue import Fault, fault_named, faults
+from kvspec.search.results import applying
 from kvspec.spec.config import Config
 from kvspec.spec.features import features_of, options_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.scenario import Scenario
+
+_AT_SOME_SIZES: dict[str, list[tuple[str, ...]]] = {
+    "unwritten-blocks": [("priority", "preemption", "prefix-cache", "threshold|mamba|encoder")],
+    "priority-tie": [("priority", "preemption", "no-prefix-cache", "no-full-prompt-reserve")],
+}
+"""What these faults need. They also take a pool that runs out at the right moment, which a workload can miss."""
 
 
 def explain(finding: Finding, release: str) -> tuple[str, str]:
@@ -17,13 +24,19 @@ def explain(finding: Finding, release: str) -> tuple[str, str]:
     return fault.cause, ": ".join(filter(None, (fixed, fault.fix)))
 
 
-def untried(config: Config, release: str) -> Iterator[str]:
-    """Without a witness, nothing shows that the workloads would bring a fault about."""
-    offered = features_of(Scenario(config, ())) | options_of(config) | {"abort", "preemption", "shared-item"}
-    offered |= {"prefix-hit"} if config.prefix_cache else set()
+def untried(config: Config, release: str, can_run_short: bool = True) -> Iterator[Fault]:
+    """The faults that this launch has the settings for, and that the workloads are not known to bring about."""
+    offered = features_of(Scenario(config, ())) | options_of(config) | {"abort", "shared-item"}
+    conditions = {
+        "prefix-hit": config.prefix_cache,
+        "preemption": can_run_short,
+        "no-prefix-cache": not config.prefix_cache,
+        "no-full-prompt-reserve": not config.reserve_full_prompt,
+    }
+    offered |= set(applying(conditions))
     for fault in faults():
-        if fault.engine != "vllm" or fault.witness or fault.harm == "waste" or not fault.is_in(release):
+        if fault.engine != "vllm" or fault.harm == "waste" or not fault.is_in(release):
             continue
-        cases = [case.needs for case in fault.benchmark] or [fault.needs]
+        cases = _AT_SOME_SIZES.get(fault.id, []) if fault.witness else [case.needs for case in fault.benchmark] or [()]
         if any(all(need.startswith("not ") or offered & {*need.split("|")} for need in needs) for needs in cases):
-            yield f"kvspec has no requests to try the known fault {fault.id}, which takes: {fault.settings}"
+            yield fault

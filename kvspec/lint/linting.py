@@ -19,7 +19,6 @@ from kvspec.lint.results import Fault, Fix, LintReport
 from kvspec.lint.stalls import read_stats
 from kvspec.lint.trial import SHRINKING_SECONDS, Trial
 from kvspec.lint.workloads import chunk_of, longest_request
-from kvspec.proofs.deployment import enough_blocks
 from kvspec.search.results import applying
 from kvspec.spec.config import MAX_BLOCKS, Config
 from kvspec.spec.errors import Refused, Unsupported
@@ -103,12 +102,17 @@ class Linter:
         no_size = "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
         too_long = "a full-length request takes too many steps to play"
         may_not_fit = not longest and is_pool_known and config.pool < capacity.needed
+        can_run_short = config.max_running > 1 and (capacity.requests or 0) < config.max_running
         has_graphs = not is_eager and is_pool_known
         doubts = (
             *trial.doubts,
             *applying({no_size: derived.is_media_size_assumed, f"{too_long}, and may not fit": may_not_fit}),
             *(_graph_doubts(config) if has_graphs else ()),
-            *(() if faults else untried(config, release)),
+            *(
+                f"the known fault {each.id} did not show, and cannot be ruled out. It takes: {each.settings}"
+                for each in untried(config, release, can_run_short)
+                if not faults
+            ),
         )
         has_defaults = not {"max_num_batched_tokens", "max_num_seqs"} <= question.settings.keys()
         assumed = {
@@ -120,11 +124,14 @@ class Linter:
                 has_defaults and not self.given.gpu
             ),
         }
+        if not doubts and not faults:
+            doubts = tuple(self._on_larger_gpus(question, config, has_graphs))
+            doubts += tuple(self._in_a_small_pool(trial)) if can_run_short else ()
         return replace(
             report,
             found=(*trial.findings, *{each.key: each for each in trial.loop.found if each.excuse}.values()),
             faults=faults,
-            doubts=doubts if doubts or faults else tuple(self._on_other_machines(question, trial, has_graphs)),
+            doubts=doubts,
             stats=trial.loop.stats,
             statements=tuple(trial.statements),
             not_checked=trial.loop.stats.unjudged,
@@ -135,9 +142,9 @@ class Linter:
             capacity=capacity,
         )
 
-    def _on_other_machines(self, question: Derive, trial: Trial, has_graphs: bool) -> Iterator[str]:
-        """A pass must hold whatever the GPU, if that is not given, and also when the pool runs short."""
-        configs, layout = [trial.derived.config], trial.layout
+    def _on_larger_gpus(self, question: Derive, config: Config, has_graphs: bool) -> Iterator[str]:
+        """A pass must hold whatever the GPU, if that is not given."""
+        configs = [config]
         for gibibytes in () if self.given.gpu else LARGER_GPUS:
             derived = self.worker.ask(replace(question, gpu=Gpu(gibibytes)))
             where = f"with the defaults of a GPU of {gibibytes} GiB (--gpu-memory)"
@@ -147,16 +154,15 @@ class Linter:
                 configs.append(derived.config)
                 yield from (f"{where} {doubt}" for doubt in _graph_doubts(derived.config) if has_graphs)
                 yield from (f"{where} {doubt}" for doubt in self._doubts_about(derived))
-        # The launch's own pool may be too large to fill, and preemption must be tried all the same.
-        is_pool_known = question.room != Room() or configs[0].pool_override
-        if not is_pool_known or layout.pool_blocks < layout.max_running * enough_blocks(layout):
-            length = min(
-                layout.max_model_len, max(4 * chunk_of(layout), 8 * layout.block_size, 4 * configs[0].media_size)
-            )
-            pool = max(sufficient_pools(replace(layout, max_model_len=length)), default=MAX_BLOCKS)
-            small = replace(configs[0], max_model_len=length, pool_blocks=pool + pool // 2, pool_override=0)
-            where = f"in a pool that runs short ({small.pool} blocks, with requests of up to {length} tokens)"
-            yield from (f"{where} {doubt}" for doubt in self._doubts_about(replace(trial.derived, config=small)))
+
+    def _in_a_small_pool(self, trial: Trial) -> Iterator[str]:
+        """The launch's own may be too large to fill, and preemption must be tried all the same."""
+        layout, config = trial.layout, trial.derived.config
+        length = min(layout.max_model_len, 4 * max(chunk_of(layout), 2 * layout.block_size, config.media_size))
+        pool = max(sufficient_pools(replace(layout, max_model_len=length)), default=MAX_BLOCKS)
+        small = replace(config, max_model_len=length, pool_blocks=pool + pool // 2, pool_override=0)
+        where = f"in a pool that runs short ({small.pool} blocks, with requests of up to {length} tokens)"
+        return (f"{where} {doubt}" for doubt in self._doubts_about(replace(trial.derived, config=small)))
 
     def _doubts_about(self, derived: Derived) -> list[str]:
         trial = Trial(self.target, derived)

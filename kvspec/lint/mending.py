@@ -7,6 +7,7 @@ from itertools import chain
 from kvspec.engines.client import Worker
 from kvspec.engines.inquiries import Derive, Derived, NotDerived, Room
 from kvspec.lint.changes import Change, changed, nearest_values, removals, switches_off, with_pool
+from kvspec.lint.known import untried
 from kvspec.lint.results import Capacity, Fix
 from kvspec.lint.trial import Trial
 from kvspec.lint.workloads import longest_request
@@ -72,6 +73,9 @@ class Mender:
 
     def _attempt(self, change: Change, finding: Finding | None) -> Fix | None:
         if not isinstance(derived := self.worker.ask(change.question), Derived):
+            return None
+        # That the same requests now pass says little of a fault that takes the right moment.
+        if finding and any(each.id == finding.fault for each in untried(derived.config, self.worker.ready.version)):
             return None
         try:
             trial = Trial(self.target, derived)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from random import Random
 from time import monotonic
@@ -98,13 +99,13 @@ class Trial:
         idle = () if stats.verdicts["holds"] or self.findings else ("no scenario ran to its end",)
         return *self.loop.doubts, *(f"a scenario could not be run: {why}" for why in stats.unsupported), *idle
 
-    def play(self, scenarios: Iterable[Events]) -> None:
+    def play(self, scenarios: Iterable[Events], is_least: bool = False) -> None:
         """The next is made only if it is still of use."""
         scenarios = iter(scenarios)
         while not self.has_stopped and (events := next(scenarios, None)) is not None:
             if events not in self._played:
                 self._played.add(events)
-                self.loop.check([Scenario(self.config, events)], self._shrinker)
+                self.loop.check([Scenario(self.config, events)], partial(self._shrinker, is_least))
 
     def question(self) -> None:
         """The nearest profile's answers are recorded. What any profile objects to is tried on the release."""
@@ -114,7 +115,7 @@ class Trial:
                 statement = Statement(demand.name, demand.sentence, premises_of(demand.claim), proof, proof.verdict)
                 if proof.verdict == "refuted":
                     values = least_counterexample(demand.claim) or proof.counterexample or {}
-                    self.play([demand.requests(values)])
+                    self.play([demand.requests(values)], is_least=True)
                     statement = replace(
                         statement,
                         proof=replace(proof, counterexample=values),
@@ -134,7 +135,7 @@ class Trial:
         drawn = workloads.drawn(self.layout, self.config, Random(seed))
         self.play(takewhile(lambda _: self.loop.stats.seconds < end, drawn))
 
-    def _shrinker(self, subject: Subject, finding: Finding, _: Stopped) -> Shrinker:
+    def _shrinker(self, is_least: bool, subject: Subject, finding: Finding, _: Stopped) -> Shrinker:
         """By the clock and not by runs, as one run at these sizes can take a second."""
         deadline = self._deadlines.setdefault(finding.key, monotonic() + self.shrinking_seconds)
-        return _RequestShrinker(subject, finding, lambda: monotonic() >= deadline)
+        return _RequestShrinker(subject, finding, lambda: is_least or monotonic() >= deadline)

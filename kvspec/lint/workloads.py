@@ -76,27 +76,33 @@ def with_media(layout: Layout, largest: Tokens) -> Iterator[Events]:
 
 
 def more_than_fits(layout: Layout, config: Config, backend: Backend) -> Iterator[Events]:
-    """The pool runs out in the last chunk of the most urgent prompt, so that what was preempted soon resumes."""
+    """Full-length prompts. Under the priority policy also urgent ones, in whose last step the pool runs out.
+
+    What is preempted then has just been given a chunk, and resumes before its blocks go to another.
+    """
+    chunk, longest = chunk_of(layout), layout.longest_prompt
     growing = sum(group.kind == "full" for group in layout.groups)
-    room = int(layout.pool_blocks) * layout.block_size // max(1, growing)
-    lengths = [layout.longest_prompt] * max(2, room // layout.longest_prompt + 1)
-    if config.pool < layout.pool_blocks or len(lengths) > MOST_REQUESTS or room > MOST_CHUNKS * chunk_of(layout):
+    room = int(layout.pool_blocks - len(layout.reserved)) * layout.block_size // max(1, growing)
+    count = max(2, room // longest + 1)
+    if config.pool < layout.pool_blocks or count > MOST_REQUESTS or room > MOST_CHUNKS * chunk:
         return
+    yield tuple(replace(each, tied=config.priority) for each in _requests(layout, [longest] * count))
 
-    def by_urgency() -> Events:
-        requests = enumerate(_requests(layout, lengths))
-        first, *later = (replace(each, priority=-n * config.priority) for n, each in requests)
-        return first, Step(), *later
+    def urgent(head_start: int, lengths: list[Tokens]) -> Events:
+        first, *later = _requests(layout, [longest, *lengths], output=1)
+        # The long-prefill threshold may spare a request that is alone.
+        company = replace(first, request="company", prompt=(("short", 1),), max_tokens=head_start, priority=2)
+        return replace(first, priority=1), company, Step(head_start), *later
 
-    run = backend.run(Scenario(config, by_urgency()))
-    steps = [] if isinstance(run, NotStarted) else [each for each in run.trace if isinstance(each, Scheduled)]
-    before = takewhile(lambda step: not step.refused, steps)
-    tied = tuple(replace(each, tied=True) for each in _requests(layout, lengths))
-    if computed := sum(work.count for step in before for work in step.work if work.request == f"r{len(lengths)}"):
-        lengths[-1] = computed + chunk_of(layout)
-    yield by_urgency()
-    if config.priority:
-        yield tied
+    # The head start decides whose chunk does not fit.
+    side_by_side = config.priority and chunk < layout.token_budget
+    for head_start in range(1, min(count, 4) + 1) if side_by_side else ():
+        fitting = max(1, room - (head_start + 1) * chunk)
+        run = backend.run(Scenario(config, urgent(head_start, [fitting] * (count - 1))))
+        steps = [] if isinstance(run, NotStarted) else [each for each in run.trace if isinstance(each, Scheduled)]
+        before = [work for step in takewhile(lambda step: not step.preempted, steps) for work in step.work]
+        *others, last = (sum(work.count for work in before if work.request == f"r{n + 1}") for n in range(1, count))
+        yield from (urgent(head_start, [*(each + chunk for each in others), last + rest]) for rest in (chunk, 1))
 
 
 def drawn(layout: Layout, config: Config, random: Random) -> Iterator[Events]:

@@ -12,7 +12,10 @@ from kvspec.spec.errors import KvspecError
 
 pytestmark = pytest.mark.vllm
 
-ALIGNED = "vllm serve hybrid -tp 2 --enable-prefix-caching --mamba-cache-mode align --max-num-batched-tokens 512"
+ALIGNED = (
+    "vllm serve hybrid -tp 2 --max-model-len 4096 --enable-prefix-caching --mamba-cache-mode align "
+    "--max-num-batched-tokens 512"
+)
 BLOCK_BYTES = 4 * 16 * 2 * 4096 * 2
 """Of the dense model: layers, tokens, a key and a value, their size, and bfloat16."""
 
@@ -24,7 +27,7 @@ def fixes(linted):
 
 def test_the_command_line_reports_the_mamba_hang_and_its_fix(folder):
     (folder / "fine.yaml").write_text("model: ./dense\nmax-model-len: 1K\n")
-    options = ["--engine", "vllm@0.16.0", "--json", "report.json", "--junit", "junit.xml", "--time", "0.2"]
+    options = ["--engine", "vllm@0.16.0", "--json", "report.json", "--junit", "junit.xml", "--time", "0.05"]
     result = kvspec("lint", *options, "fine.yaml", "--", *ALIGNED.split(), cwd=folder)
     assert result.returncode == 1, result.stderr
     for words in ("will hang", "block size 544", "--max-num-batched-tokens 544", "0.17.0", "no scheduler fault found"):
@@ -44,7 +47,7 @@ def test_a_refusal_has_the_same_fix(lint):
 
 
 def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
-    linted = lint("0.35.0", ALIGNED + " --max-model-len 4096")
+    linted = lint("0.35.0", ALIGNED)
     assert fixes(linted) == ["without --mamba-cache-mode"]
     assert linted.verdict == "refused" and "no hang" in lint_text(linted, [])
 
