@@ -54,7 +54,7 @@ def lint(
         inputs |= {given.model_config, given.model_config / "config.json"}
     outputs.check(inputs)
     reports = _linted(launches, engine, given, seconds, seed)
-    _deliver(reports, outputs)
+    deliver(reports, outputs)
     return EXIT_STATUS[worst(reports).verdict]
 
 
@@ -108,7 +108,7 @@ def _linted(launches: list[Launch], engine: str | None, given: Given, seconds: f
     return [done[index] for index in sorted(done)]
 
 
-def _deliver(reports: list[LintReport], outputs: Outputs) -> None:
+def deliver(reports: list[LintReport], outputs: Outputs) -> None:
     """The verdicts are printed whatever happens to the files."""
     saved: list[Saved] = []
     try:

@@ -69,7 +69,8 @@ class Trial:
     def __init__(self, target: Target, derived: Derived, shrinking_seconds: float = 0) -> None:
         self.target, self.derived, self.shrinking_seconds = target, derived, shrinking_seconds
         self.loop = Loop(_ForAnOperator(subject=target, derived=derived))
-        self.profiles = nearest_first(target.profile)
+        self.profiles = [target.profile] if target.profile in PROFILES else nearest_first(target.profile)
+        """A release with no profile may have the rules of any."""
         self.statements: list[Statement] = []
         self._played: set[Events] = {()}
         self._deadlines: dict[str, float] = {}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from kvspec.lint import linting, mending
 from kvspec.lint.intake import Given
 from kvspec.lint.launches.reading import read_launches
 from kvspec.lint.linting import Linter
@@ -55,7 +56,10 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def lint(engine, folder):
+def lint(engine, folder, monkeypatch):
+    monkeypatch.setattr(mending, "SEARCH_SECONDS", 0.02)
+    monkeypatch.setattr(linting, "SHRINKING_SECONDS", 0.1)
+
     def lint(release, text, **given):
         (folder / "input").write_text(text)
         [launch] = read_launches(folder / "input", "input")

@@ -1,9 +1,14 @@
 import json
+from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
-from support import assert_bad_input, kvspec, report
+from support import kvspec, report
+from typer.testing import CliRunner
 
+from kvspec.cli.linting import deliver
+from kvspec.cli.main import app
+from kvspec.cli.outputs import Outputs
 from kvspec.engines.inquiries import Gpu
 from kvspec.files.scenarios import load_scenario, scenario_text
 from kvspec.lint.reports import lint_json, lint_junit
@@ -110,10 +115,23 @@ def test_a_full_length_prompt_is_also_split_by_others(lint):
     assert (fault.effect, fault.finding.key) == ("hang", "progress:zero-tokens")
 
 
+PRIORITY = "vllm serve dense --block-size 16 --scheduling-policy priority --long-prefill-token-threshold 64"
+
+
 def test_long_prompts_are_made_to_outgrow_the_pool(lint):
-    flags = "--scheduling-policy priority --long-prefill-token-threshold 64 --max-num-batched-tokens 256"
-    linted = lint("0.35.0", f"vllm serve dense --block-size 16 {flags}", blocks=200)
-    assert [fault.finding.key for fault in linted.faults] == ["kv-content:wrong-kv:full"]
+    linted = lint("0.35.0", f"{PRIORITY} --max-model-len 512 --max-num-batched-tokens 256", blocks=50)
+    [fault] = linted.faults
+    assert (fault.finding.fault, fault.effect) == ("unwritten-blocks", "misbehave") and "prefix cache" in fault.why
+    assert fixes(linted) == [
+        "without --long-prefill-token-threshold",
+        "without --scheduling-policy",
+        "--no-enable-prefix-caching",
+    ]
+
+
+def test_a_pool_too_large_to_fill_is_no_pass_for_that_fault(lint):
+    linted = lint("0.35.0", f"{PRIORITY} --max-model-len 512", blocks=4000)
+    assert linted.verdict == "inconclusive" and "unwritten-blocks" in linted.reason
 
 
 def test_a_saved_scenario_replays_with_the_flag_that_it_needs(lint, engine, tmp_path):
@@ -123,10 +141,10 @@ def test_a_saved_scenario_replays_with_the_flag_that_it_needs(lint, engine, tmp_
     assert saved.config.engine_args and engine("vllm@0.16.0").examine(saved).finding.key == fault.finding.key
 
 
-def test_the_verdict_is_printed_when_a_report_cannot_be_written(folder):
-    command = ["--", "vllm", "serve", "dense", "--max-num-seqs", "many"]
-    result = kvspec("lint", "--engine", "vllm@0.16.0", "--json", "/dev/full", *command, cwd=folder)
-    assert result.returncode == 2 and "will be refused" in result.stdout and "cannot write" in result.stderr
+def test_the_verdict_is_printed_when_a_report_cannot_be_written(lint, capsys):
+    with pytest.raises(KvspecError, match="cannot write"):
+        deliver([lint("0.16.0", "vllm serve dense --max-num-seqs many")], Outputs(json=Path("/dev/full")))
+    assert "will be refused" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("flags", ["--hf-overrides.num_hidden_layers 1000000000", "-tp 1000000000"])
@@ -136,8 +154,8 @@ def test_a_count_that_would_take_all_memory_is_refused(lint, flags):
 
 
 def test_defaults_follow_the_entry_point_and_the_gpu(lint):
-    assert lint("0.16.0", "vllm serve dense").config.token_budget == 2048
-    assert lint("0.16.0", "LLM('dense')").config.token_budget == 8192
+    assert lint("0.16.0", "vllm serve dense", gpu=Gpu()).config.token_budget == 2048
+    assert lint("0.16.0", "LLM('dense')", gpu=Gpu()).config.token_budget == 8192
     assert lint("0.16.0", "LLM('dense')", gpu=Gpu(80, "H100")).config.token_budget == 16384
 
 
@@ -240,7 +258,9 @@ def test_secrets_reach_no_report(lint, folder, text):
         (["--out", "a.yaml/findings", "start.sh"], ["not a folder"]),
     ],
 )
-def test_bad_input_is_refused_before_a_release_starts(folder, arguments, words):
+def test_bad_input_is_refused_before_a_release_starts(folder, monkeypatch, arguments, words):
     (folder / "start.sh").write_text("vllm serve --config a.yaml")
     (folder / "a.yaml").write_text("model: dense")
-    assert_bad_input(kvspec("lint", *arguments, cwd=folder), *words)
+    monkeypatch.chdir(folder)
+    result = CliRunner().invoke(app, ["lint", *arguments])
+    assert result.exit_code == 2 and all(word in result.stderr for word in words), result.output
