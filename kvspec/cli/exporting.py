@@ -3,23 +3,27 @@
 import re
 from dataclasses import replace
 from hashlib import sha256
+from os.path import expanduser, relpath
 from pathlib import Path
 
 from kvspec.cli import session
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
+from kvspec.engines.client import Worker
 from kvspec.engines.launching import launch
-from kvspec.engines.names import EngineName, parse_engine, registered_engines
+from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.vllm.given import flags_given
 from kvspec.files.scenarios import load_scenario
-from kvspec.files.settings import load_settings
+from kvspec.files.settings import load_settings, with_paths
 from kvspec.files.writing import write_atomically
-from kvspec.report.bug_report import Sighting, bug_report
+from kvspec.report.bug_report import Attached, Sighting, bug_report
 from kvspec.report.words import printable, title
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
-from kvspec.standalone.writer import standalone_test
+from kvspec.standalone.trial import outcomes_of, release_of
+from kvspec.standalone.vllm_alone import NoShortTest, short_test
+from kvspec.standalone.with_kvspec import api_test, fails_on
 from kvspec.subjects.backends import Target, open_engine, quietly, resolve_engine
 
 _FOR_A_DIFFERENCE = "To write a difference as Markdown, run `kvspec diff A B --replay SCENARIO --summary FILE`"
@@ -32,32 +36,60 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
     name = session.engine_name(engine, settings)
     if parse_engine(name).name == "reference":
         raise KvspecError("the reference has no upstream to report to; name a real engine, as in vllm@0.16.0")
-    if parse_engine(name).name in registered_engines():
-        raise KvspecError(f"an exported test runs without kvspec, and the adapter of {name} imports it")
     with live_progress() as progress, open_engine(name, features_of(scenario), progress) as target:
         result = target.examine(scenario)
         if not result.finding:
             outcome = ": ".join(filter(None, [result.verdict, result.reason]))
             raise KvspecError(printable(f"{path} has no finding on {name} ({outcome}). {_FOR_A_DIFFERENCE}"))
-        files = exported_files(result.finding, resolve_engine(name), target)
+        progress("running the test", None)
+        files, why_not_short = exported_files(result.finding, target)
     print(printable(title(result.finding)))
+    if why_not_short:
+        print(printable(f"the test imports kvspec. There is none without it: {why_not_short}"))
     for file, text in files.items():
         destination = Path(outputs.folder or "", file)
         write_atomically(destination, text)
         print(printable(f"wrote {destination}"))
 
 
-def exported_files(finding: Finding, engine: EngineName, target: Target) -> dict[str, str]:
-    """The bug report and the test, by their names. These end in a digest, so that no export overwrites another."""
+def exported_files(finding: Finding, target: Target) -> tuple[dict[str, str], str]:
+    """The bug report and the test by their names, and why the test needs kvspec, if it does."""
     # An exception's text can name files, and their folders are nobody else's business.
     message = re.sub(r"(?<![\w/.:])/(?:[^\s/'\"]+/)+", ".../", finding.violation.message)
     finding = replace(finding, violation=replace(finding.violation, message=message))
+    engine = resolve_engine(target.name)
     is_of_vllm = engine.name.startswith("vllm")
     is_a_plugin = is_of_vllm and (engine.name != "vllm" or engine.settings)
     description = f"{target.description}, running {finding.run.layout.scheduler}" if is_a_plugin else target.description
-    test = standalone_test(finding, engine, launch(engine, quietly), description)
+    try:
+        test, why_not_short = _short_test(finding, engine, target), ""
+    except NoShortTest as why:
+        test, why_not_short = api_test(finding, description, _as_imported(target.name)), str(why)
+        if not fails_on(target, test, finding):
+            raise KvspecError(f"the test of {finding.key} does not fail on {target.name}, so none is written") from None
+    # The digest keeps one export from overwriting another.
     stem = f"{re.sub(r'[^a-z0-9]+', '_', finding.key.lower())[:100]}_{sha256(test.encode()).hexdigest()[:8]}"
     limits = map(finding.run.layout.quote, ("block_size", "max_model_len", "token_budget", "max_running"))
     flags = flags_given(target.backend, finding.scenario.config) if is_of_vllm else list(limits)
-    seen = Sighting(engine, description, flags)
-    return {f"{stem}.md": bug_report(finding, seen, f"test_{stem}.py"), f"test_{stem}.py": test}
+    attached = Attached(f"test_{stem}.py", needs_kvspec=bool(why_not_short))
+    report = bug_report(finding, Sighting(engine, description, flags), attached)
+    return {f"{stem}.md": report, attached.file: test}, why_not_short
+
+
+def _short_test(finding: Finding, engine: EngineName, target: Target) -> str:
+    if engine.name != "vllm" or engine.adapter or engine.settings or engine.connector:
+        raise NoShortTest("only vLLM has one, and not with adapter=, settings= or connector=")
+    assert isinstance(target.backend, Worker)
+    how = launch(engine, quietly)
+    test = short_test(finding, target.backend.ask(finding.scenario.config), release_of(how, target.description))
+    (outcome,) = outcomes_of([test], how)
+    if not outcome.shows(finding):
+        raise NoShortTest(f"the one that was tried does not show the fault ({outcome})")
+    return test
+
+
+def _as_imported(name: str) -> str:
+    """A test runs on the engine that its Python imports, whichever release that is."""
+    head, *options = (part.strip() for part in with_paths(name, lambda path: relpath(expanduser(path))).split(","))
+    kept = (option for option in options if not option.startswith(("path=", "python=", "vllm=")))
+    return ",".join([head.partition("@")[0], *kept])

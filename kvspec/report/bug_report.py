@@ -21,7 +21,15 @@ class Sighting:
     flags: list[str]
 
 
-def bug_report(finding: Finding, seen: Sighting, test_file: str) -> str:
+@dataclass(frozen=True)
+class Attached:
+    """The test that goes with a report."""
+
+    file: str
+    needs_kvspec: bool
+
+
+def bug_report(finding: Finding, seen: Sighting, test: Attached) -> str:
     name, config = finding.violation.property, finding.scenario.config
     headline, expected = CATALOGUE[name].headline, CATALOGUE[name].rule
     events = [event_text(event) for event in finding.scenario.events]
@@ -50,11 +58,12 @@ def bug_report(finding: Finding, seen: Sighting, test_file: str) -> str:
         "## Expected",
         f"{expected} If the config cannot be served, the engine refuses it at start-up.",
         "## To reproduce",
-        f"Run the attached test on Linux, in a Python 3.11 or later that has pytest and imports {seen.engine.name}"
-        f"{f' and {code(module)}' if module else ''}. For a source tree, put its folder on `PYTHONPATH`.",
-        block([f"python -m pytest {test_file}"], "sh"),
-        "It needs no GPU, no weights, no network and no kvspec. It fails with the message above, and passes once "
-        "the scenario runs correctly or the config is refused.",
+        f"Run the attached test in a Python that has pytest{' and kvspec' * test.needs_kvspec}, and imports "
+        f"{seen.engine.name}{f' and {code(module)}' if module else ''}. For a source tree, put its folder on "
+        "`PYTHONPATH`.",
+        block([f"python -m pytest {test.file}"], "sh"),
+        f"It needs no GPU, no weights and no network{'' if test.needs_kvspec else ', and it does not use kvspec'}. "
+        "It was seen to fail on this engine, and passes once the scenario runs correctly or the config is refused.",
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -63,6 +72,6 @@ def _engine(seen: Sighting) -> str:
     details = {
         f"the scheduler class {code(seen.engine.scheduler)}": seen.engine.scheduler,
         "local source folders first on the import path": seen.engine.paths,
-        "overrides of kvspec's adapter, which are in the test": seen.engine.adapter,
+        "overrides of kvspec's adapter, in a file that the test names": seen.engine.adapter,
     }
     return ", with ".join([code(seen.description), *(text for text, applies in details.items() if applies)])

@@ -1,1 +1,1 @@
-"""A finding as one pytest file that runs where kvspec is not installed."""
+"""A finding as a short pytest file, for the engine's own tests."""
