@@ -113,7 +113,7 @@ def test_a_scenario_and_a_message_survive_as_source(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [([HANG], "name a real engine"), ([HANG, "vllm", f"--out={HANG}"], "not a folder")],
+    [([HANG, "reference"], "name a real engine"), ([HANG, "vllm", f"--out={HANG}"], "not a folder")],
     ids=["reference", "out"],
 )
 def test_bad_input_gets_one_message_and_writes_nothing(tmp_path, arguments, words):
