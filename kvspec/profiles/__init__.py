@@ -114,9 +114,8 @@ _SINCE_0_35 = (
     media.AsASetOfThoseInUse,
     transfer.WhatPrefillsStillNeed,
     gaps.SmallPipelinesOnly,
-    gaps.NoTurnEndAtAnEdge,
 )
-_ONLY_0_35 = (gaps.NoSynchronousState,)
+_ONLY_0_35 = (gaps.NoSynchronousState, gaps.NoTurnEndAtAnEdge)
 _SINCE_0_36 = (
     transfer.NoLoadAfterAFailure,
     transfer.PreemptsAfterAFailedLoad,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from packaging.version import Version
-from support import ROOT, assert_bad_input, kvspec
+from support import ROOT, add, assert_bad_input, kvspec, scenario
 
 from kvspec.contract.catalogue import CATALOGUE
 from kvspec.engines.launching import launch
@@ -13,8 +13,11 @@ from kvspec.files.scenarios import load_scenario
 from kvspec.pages.faults import with_tables
 from kvspec.profiles import PROFILES, departures, engine_of
 from kvspec.profiles.catalogue import WITNESSES, fault_named, fault_of, faults
-from kvspec.subjects.backends import InProcess, quietly
+from kvspec.spec.config import Group
+from kvspec.spec.scenario import Add, Load
+from kvspec.subjects.backends import InProcess, open_engine, quietly
 from kvspec.subjects.verdict import examine
+from kvspec.triage.attribution import attributed
 
 RELEASES = ["0.16.0", "0.35.0", "0.36.0"]
 OF_VLLM = [fault for fault in faults() if fault.engine == "vllm"]
@@ -72,6 +75,40 @@ def test_the_departures_that_mend_a_witness_name_its_fault(fault):
             named.append(fault_of(mending, finding.key, finding, release))
             assert fault_of(mending, finding.key) in (fault, None)
     assert set(named) == {fault}
+
+
+STARVED_BY = {
+    "item-over-threshold": scenario(
+        Add("stuck", (("text", 1), ("item", 4)), media=("item",)),
+        add("starved", 16, 2),
+        pool_blocks=3,
+        max_model_len=32,
+        long_prefill_threshold=3,
+        reserve_full_prompt=True,
+        encoder="prompt",
+        media_size=5,
+        whole_media=True,
+    ),
+    "media-whole-prompt": scenario(
+        Add("stuck", (("text", 20), ("item", 13)), media=("item",), loads=(Load(16),)),
+        add("starved", 17),
+        groups=(Group("mamba"),),
+        pool_blocks=3,
+        chunked_prefill=False,
+        prefix_cache=True,
+        connector="consumer",
+        encoder="prompt",
+        media_size=94,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STARVED_BY)
+def test_a_request_that_starves_behind_a_stuck_one_is_the_same_fault(name):
+    with open_engine("reference@vllm-0.36.0", frozenset()) as target:
+        failure = target.examine(STARVED_BY[name]).finding
+        assert failure.key.startswith("progress:never-fits")
+        assert attributed(failure, target).fault == name
 
 
 def test_a_key_alone_names_no_fault():
