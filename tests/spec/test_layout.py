@@ -1,5 +1,8 @@
+import pytest
+
 from kvspec import Config, Group, plain_layout
 from kvspec.spec.difference import parse_kinds
+from kvspec.spec.sizes import LONG_OUTPUTS, fitted, habit
 from kvspec.spec.trace import Scheduled
 
 
@@ -19,6 +22,14 @@ def test_a_plain_adapter_need_not_tell_its_worker_of_endings():
 
 def test_a_step_may_leave_out_the_blocks_that_a_request_keeps():
     assert Scheduled([], 0, {"a": ((9,),)}, kept={"a": (2,)}).holding("a", ((1, 2, 3),)) == ((1, 2, 9),)
+    with pytest.raises(ValueError, match="shorter"):
+        Scheduled([], 0, {"a": ((9,),)}, kept={"a": (2,)}).holding("a", ((1, 2), (3, 4)))
+
+
+def test_a_config_is_fitted_to_the_roomiest_value_that_an_engine_takes():
+    sizes = {"block_size": [64, 128], "max_running": [4, 8], LONG_OUTPUTS: [30]}
+    assert fitted(Config(), sizes) == Config(block_size=128)
+    assert (habit(sizes, LONG_OUTPUTS), habit({}, LONG_OUTPUTS)) == (30, 0)
 
 
 def test_kinds_of_difference_may_come_with_spaces_and_a_trailing_comma():

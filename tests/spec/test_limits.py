@@ -63,7 +63,8 @@ def test_only_media_in_the_prompt_can_be_kept_whole():
         Config(whole_media=True, encoder="cross", media_size=1)
 
 
-def test_a_drafter_may_propose_nothing():
-    REQUEST(drafting=((0, 0),))
-    with pytest.raises(ValueError, match="proposed"):
-        REQUEST(drafting=((-1, 0),))
+def test_a_round_of_drafting_has_0_to_64_drafts():
+    REQUEST(drafting=((0, 0), (64, 64)))
+    for script, word in (((-1, 0), "proposed"), ((65, 0), "proposed"), ((0, 65), "right")):
+        with pytest.raises(ValueError, match=word):
+            REQUEST(drafting=(script,))
