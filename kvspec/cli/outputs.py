@@ -11,12 +11,13 @@ from rich.console import Console
 
 from kvspec.files.settings import Settings
 from kvspec.files.writing import check_outputs, write_atomically
+from kvspec.report.index import write_index
 from kvspec.report.job_summary import MAX_BYTES, fitted, run_parts
 from kvspec.report.json_report import json_report
 from kvspec.report.junit import junit_report
 from kvspec.report.saved import DEFAULT_FOLDER, UNSAVED, Saved, save
 from kvspec.report.statements import statement_text
-from kvspec.report.text import finding_text, notes, verdict_line
+from kvspec.report.text import fault_texts, notes, verdict_line
 from kvspec.search.results import Report
 from kvspec.search.statements import statements_of
 from kvspec.spec.errors import KvspecError
@@ -60,6 +61,9 @@ class Outputs:
             if self.folder:
                 with going_on():
                     findings[index] = save(finding, report.about, self.folder)
+        page = None
+        with going_on():
+            page = self.folder and write_index(report, findings, self.folder)
         formats = ((self.json, json_report), (self.junit, junit_report))
         for path, content in {
             **(more or {}),
@@ -69,7 +73,7 @@ class Outputs:
                 write_atomically(path, content)
         with going_on():
             self.append_to_summary(run_parts(report, findings))
-        _show(report, findings)
+        _show(report, findings, page)
         if problems:
             raise problems[0]
         return EXIT_STATUS[report.verdict]
@@ -98,14 +102,16 @@ def show_part(console: Console, text: str, verdict: str) -> None:
     console.print(body, end="\n\n")
 
 
-def _show(report: Report, findings: list[Saved]) -> None:
+def _show(report: Report, findings: list[Saved], page: Path | None) -> None:
     console = plain_console()
     for statement in statements_of(report):
         show_part(console, statement_text(statement), statement.verdict)
-    for saved in findings:
-        show_part(console, finding_text(saved), "violated")
+    for text in fault_texts(report, findings):
+        show_part(console, text, "violated")
     if situations := sorted(report.stats.situations.items()):
         console.print("reached:", ", ".join(f"{name} {count:,}" for name, count in situations), style="dim")
     for note in notes(report):
         console.print(note, style="dim")
+    if page and findings:
+        console.print(f"pages: {page}")
     console.print(verdict_line(report), style=f"bold {_COLOURS.get(report.verdict, 'yellow')}")

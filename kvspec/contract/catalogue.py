@@ -5,7 +5,7 @@ The judge itself calls the checks that others rely on, and those that keep a mod
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from kvspec.contract import allocation, fairness, ledger, liveness, pause, preemption, watermark
 from kvspec.contract.history import History
@@ -15,6 +15,10 @@ from kvspec.spec.layout import HAS_SPAN, GroupKind
 from kvspec.spec.trace import Drained, Idle, Scheduled, Settled
 
 Check = Callable[[History, Any], Iterator[Violation]]
+
+Harm = Literal["wrong output", "crash", "hang", "waste"]
+HARMS: tuple[Harm, ...] = get_args(Harm)
+"""The worst comes first."""
 
 _KINDS = (*get_args(GroupKind), "cross", "unknown")
 
@@ -27,6 +31,8 @@ class Property:
     why: str
     clauses: dict[str, str]
     """When each is broken. Clauses that share a sentence are joined by commas."""
+    harm: Harm = "waste"
+    """The worst that breaking it may do."""
     checks: dict[type, list[Check]] = field(default_factory=dict)
     """By the kind of record that they are given, with the history before it."""
     checks_after_step: tuple[Check, ...] = ()
@@ -51,6 +57,7 @@ class Property:
 OF_SCHEDULERS = {
     "progress": Property(
         headline="The scheduler hangs with work pending",
+        harm="hang",
         rule="While a request is open and nothing is outstanding, the engine schedules a token within a few steps.",
         why="A stalled engine logs no error and passes its health checks, while clients wait until they time out.",
         clauses={
@@ -70,6 +77,7 @@ OF_SCHEDULERS = {
     ),
     "completion": Property(
         headline="A request never finishes",
+        harm="hang",
         rule="Once no more requests arrive, every request that was accepted finishes.",
         why=(
             "In a livelock the device is busy and the counters move, but the same tokens are computed and thrown "
@@ -98,6 +106,7 @@ OF_SCHEDULERS = {
     ),
     "kv-content": Property(
         headline="A request reads the wrong KV",
+        harm="wrong output",
         rule="Every position that a request reads holds the KV or state of its own prefix, salt, adapter and media.",
         why=(
             "The model goes on to write fluent text from someone else's context or from garbage, and nothing "
@@ -116,6 +125,7 @@ OF_SCHEDULERS = {
     ),
     "kv-lifetime": Property(
         headline="A block is used by a request that does not hold it",
+        harm="wrong output",
         rule="No block or encoder output is handed on while a step, its drafter or a transfer still needs it.",
         why=(
             "This is a use after free. It does harm only when the block is reused in time, so it shows under load "
@@ -154,6 +164,7 @@ OF_SCHEDULERS = {
     ),
     "step-limits": Property(
         headline="A step breaks a configured limit",
+        harm="crash",
         rule=(
             "Each step keeps to the token budget and to the limits on sequences, length, drafts, adapters and chunking."
         ),
@@ -175,6 +186,7 @@ OF_SCHEDULERS = {
     ),
     "ledger": Property(
         headline="The scheduler loses track of a request",
+        harm="wrong output",
         rule="A request moves only by computing, a hit, a load or a rollback, gets its own output, and ends once.",
         why=(
             "Otherwise a client gets tokens that are skipped, doubled or cut short, or the worker keeps a request "
@@ -249,6 +261,7 @@ OF_SCHEDULERS = {
     ),
     "pause": Property(
         headline="A paused engine does not keep still",
+        harm="crash",
         rule="A paused engine schedules only what its mode of pause allows.",
         why="Operators pause an engine to swap its weights. A request that runs across the swap mixes two models.",
         clauses={
@@ -261,6 +274,7 @@ OF_SCHEDULERS = {
     ),
     "zeroing": Property(
         headline="A block is used with stale bytes in it",
+        harm="wrong output",
         rule="Where the layout needs it, a new block is zeroed before it is used, and a loaded one never is.",
         why=(
             "What a Mamba state leaves in a block can read as NaN to an attention kernel, and zeroing a loaded "
@@ -276,6 +290,7 @@ OF_SCHEDULERS = {
     ),
     "no-crash": Property(
         headline="The engine dies or stops responding",
+        harm="crash",
         rule="No request that the front end lets through makes the engine raise, exit or spin.",
         why="The scheduler is one loop for all clients, so one request takes down every other.",
         clauses={

@@ -5,7 +5,7 @@ from typing import Any, Self
 from kvspec.engines.inquiries import Derive, Parse
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess
-from kvspec.engines.worker.messages import Died, Reached, Ready, Restart, Setup
+from kvspec.engines.worker.messages import Died, Reached, Ready, Restart, Setup, Traced, Way
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import Features
@@ -45,6 +45,16 @@ class Worker(WorkerProcess[Ready]):
         if not isinstance(layout, Layout):
             raise KvspecError(f"at start-up {crash.detail}: {self._last_words()}")
         return Run(layout, [crash])
+
+    def traced(self, scenario: Scenario) -> Way | None:
+        """None if the engine takes the process down."""
+        self.scenarios += 1
+        self._send(Traced(scenario))
+        if isinstance(reply := self._receive(), Restart):
+            self.restart()
+            return self.traced(scenario)
+        self.scenarios *= isinstance(reply, Way)
+        return reply if isinstance(reply, Way) else None
 
     def ask(self, question: Config | Parse | Derive | Reached) -> Any:
         self._send(question)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kvspec.files.scenarios import ScenarioFile, StoredScenario, scenario_text
 from kvspec.files.validation import parse_json, read_file
-from kvspec.spec.finding import AnyFinding, AnyScenario
+from kvspec.spec.finding import AnyFinding, AnyScenario, Cause, Line
 
 FORMAT = 3
 """Formats 1 and 2 lack `engine`, `compared` and `fault`, and read as they stand."""
@@ -26,11 +26,13 @@ class Entry:
     """Replayed to see whether the entry still applies."""
     reason: str = ""
     fault: str = ""
+    lines: tuple[Line, ...] = ()
+    """These move with each commit, so they come from the replay and are not stored."""
 
     @staticmethod
     def of(finding: AnyFinding, reason: str = "") -> "Entry":
-        features = finding.features
-        return Entry(finding.key, features, finding.needs - features, finding.scenario, reason, finding.fault)
+        features, situations = finding.features, finding.needs - finding.features
+        return Entry(finding.key, features, situations, finding.scenario, reason, finding.fault, finding.lines)
 
     @property
     def needs(self) -> frozenset[str]:
@@ -41,10 +43,7 @@ class Entry:
         return f"in the baseline ({self.reason})" if self.reason else "in the baseline"
 
     def covers(self, finding: AnyFinding) -> bool:
-        """Where the cause is unknown, a finding that needs anything more may be another fault."""
-        if self.fault or finding.fault:
-            return self.fault == finding.fault
-        return (self.key, self.needs) == (finding.key, finding.needs)
+        return Cause(self.fault, self.lines, self.key, self.needs).is_same(finding.cause)
 
     def summary(self) -> dict[str, Any]:
         needs = {"features": sorted(self.features), "situations": sorted(self.situations)}

@@ -1,12 +1,13 @@
 """A finding with its traces as JSON, so that it can be reported without its engine."""
 
 import json
+from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic import BaseModel, TypeAdapter, field_validator
 
 from kvspec.files.scenarios import ScenarioFile, scenario_text
-from kvspec.spec.finding import Finding, Side, Violation
+from kvspec.spec.finding import Finding, Line, Side, Violation
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import NotStarted, Outcome, Record, Run
 
@@ -47,12 +48,15 @@ class StoredFinding(BaseModel):
     sides: list[_Side]
     remedies: tuple[tuple[str, bool | int], ...]
     fault: str = ""
+    lines: tuple[Line, ...] = ()
+    grows: bool = False
 
     def finding(self) -> Finding:
         scenario = ScenarioFile.model_validate_json(json.dumps(self.scenario)).scenario()
         sides = tuple(side.side() for side in self.sides)
         run, situations = self.run.run(), frozenset(self.situations)
-        return Finding(self.violation, scenario, run, situations, sides, self.remedies, fault=self.fault)
+        finding = Finding(self.violation, scenario, run, situations, sides, self.remedies, self.grows)
+        return replace(finding, fault=self.fault, lines=self.lines)
 
 
 def stored(finding: Finding) -> StoredFinding:
@@ -72,6 +76,8 @@ def stored(finding: Finding) -> StoredFinding:
         sides=sides,
         remedies=finding.remedies,
         fault=finding.fault,
+        lines=finding.lines,
+        grows=finding.grows,
     )
 
 

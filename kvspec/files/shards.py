@@ -50,6 +50,8 @@ class Shard(BaseModel):
     index: int = Field(ge=1)
     search: Search
     leads: list[StoredCandidate]
+    gone: list[str] = []
+    """The faults and keys with which only the base failed."""
 
     @model_validator(mode="after")
     def _is_of_its_search(self) -> "Shard":
@@ -88,6 +90,7 @@ class ShardReport(BaseModel):
     not_checked: list[str]
     coverage: dict[str, Lines] = {}
     waivers: dict[str, str] = {}
+    changes: dict[str, str] = {}
     shard: Shard
 
 

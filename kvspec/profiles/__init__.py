@@ -147,11 +147,15 @@ def departures(profile_name: str) -> list[str]:
     return [name_of(mixin) for mixin in mixins if mixin not in BOOKKEEPING and mixin.__module__ != gaps.__name__]
 
 
-def engine_of(profile_name: str, without: Collection[str] = ()) -> Reference:
-    """A profile's engine, with the departures in `without` put back to the sound rule."""
+def engine_of(profile_name: str, without: Collection[str] = (), has_gaps: bool = True) -> Reference:
+    """A profile's engine, with the departures in `without` put back to the sound rule.
+
+    With no gaps it goes on where it is not known to follow its release.
+    """
     if unknown := set(without).difference(departures(profile_name)):
         raise KvspecError(f"the profile {profile_name} has no departure {min(unknown)!r}")
-    return variant(*(mixin for mixin in mixins_of(profile(profile_name)) if name_of(mixin) not in without))
+    mixins = (mixin for mixin in mixins_of(profile(profile_name)) if has_gaps or mixin.__module__ != gaps.__name__)
+    return variant(*(mixin for mixin in mixins if name_of(mixin) not in without))
 
 
 def no_profile(name: str) -> str:

@@ -5,21 +5,18 @@ Each engine's are in `faults/ENGINE.toml`. Their causes, harms and reaches are m
 
 import ast
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from packaging.version import Version
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from kvspec.contract.catalogue import HARMS, Harm
 from kvspec.profiles.startup import reserved_blocks
 from kvspec.spec.finding import Finding
-
-Harm = Literal["wrong output", "crash", "hang", "waste"]
-HARMS: tuple[Harm, ...] = get_args(Harm)
-"""The worst comes first."""
 
 WITNESSES = Path(__file__).with_name("witnesses")
 
@@ -105,6 +102,11 @@ class Fault:
     benchmark: tuple[BenchmarkCase, ...] = ()
 
     @property
+    def name(self) -> str:
+        """Unique in the catalogue."""
+        return self.id if self.engine == "vllm" else f"{self.engine}/{self.id}"
+
+    @property
     def severity(self) -> tuple[int, bool]:
         """Sorts the worst harm first, and within it what a deployment may meet."""
         return HARMS.index(self.harm), self.reach == "unusual"
@@ -119,25 +121,21 @@ class Fault:
         return any(key.partition(":")[0] == property_name for key in self.keys)
 
     def is_fixed_by(self, release: str) -> bool:
-        return self.fixed_in is not None and Version(release) >= Version(self.fixed_in)
+        return bool(release) and self.fixed_in is not None and Version(release) >= Version(self.fixed_in)
 
     def is_in(self, release: str) -> bool:
         """Whether the release lies between the first that showed it and its fix, if it has one."""
         is_spared = Version(release) in map(Version, self.not_in)
         return Version(release) >= Version(self.first_seen) and not is_spared and not self.is_fixed_by(release)
 
-    def locate(self, root: Path) -> str | None:
-        """Its `file.py:line` in the engine whose package is in the folder `root`.
-
-        Where the line has been rewritten, this is the first line of its function.
-        """
-        for source in self.source:
-            if line := source.line(root):
-                return f"{source.file}:{line}"
-        for source in self.source:
-            if lines := source.lines(root):
-                return f"{source.file}:{lines[0][0]}"
-        return None
+    def places(self, root_of: Callable[[str], Path | None]) -> list[tuple[str, int]]:
+        """Its file and line in one copy of the engine. Where that line is not there, the lines of its function."""
+        sources = [(source, root) for source in self.source if (root := root_of(source.file))]
+        for source, root in sources:
+            if source.code and (line := source.line(root)):
+                return [(source.file, line)]
+        functions = ([(source.file, number) for number, _ in source.lines(root)] for source, root in sources)
+        return next(filter(None, functions), [])
 
 
 @cache
@@ -154,6 +152,10 @@ def faults() -> tuple[Fault, ...]:
 
 def fault_named(id: str, engine: str = "vllm") -> Fault:
     return next(fault for fault in faults() if (fault.engine, fault.id) == (engine, id))
+
+
+def fault_called(name: str) -> Fault | None:
+    return next((fault for fault in faults() if fault.name == name), None)
 
 
 def involves(finding: Finding, needs: Iterable[str]) -> bool:

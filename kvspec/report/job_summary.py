@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from kvspec.report.markdown import block, code
 from kvspec.report.saved import Saved
 from kvspec.report.statements import statement_text
-from kvspec.report.text import finding_text, notes, verdict_line
-from kvspec.report.words import title
+from kvspec.report.text import fault_texts, notes, verdict_line
 from kvspec.search.results import Report
 from kvspec.search.statements import statements_of
 
@@ -18,8 +17,8 @@ _CUT = "Some of this summary is left out for its size. The job's log has all of 
 
 def run_parts(report: Report, findings: list[Saved]) -> Iterator[str]:
     yield _opening(report.verdict, verdict_line(report))
-    for saved in findings:
-        yield f"### {code(title(saved.finding))}\n\n{_body(finding_text(saved))}"
+    for text in fault_texts(report, findings):
+        yield f"### {code(text.splitlines()[0])}\n\n{_body(text)}"
     for statement in statements_of(report):
         if statement.verdict != "proved":
             yield f"### {statement.verdict}: {code(statement.name)}\n\n{_body(statement_text(statement))}"

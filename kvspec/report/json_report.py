@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from kvspec.report.saved import UNSAVED, Saved
+from kvspec.report.faults import fixed_fields, row_fields
+from kvspec.report.saved import UNSAVED, Saved, by_row
 from kvspec.search.results import Report
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import AnyFinding, Finding, key_of
@@ -25,20 +26,12 @@ def report_fields(report: Report, findings: list[Saved]) -> dict[str, Any]:
         "seed": None,
         "verdict": report.verdict,
         "reason": report.reason,
-        "findings": [
-            {
-                **_identity(saved.finding),
-                "property": saved.finding.violation.property,
-                "message": saved.finding.violation.message,
-                "scenario": None if saved.path is UNSAVED else str(saved.path),
-                "replay": saved.command,
-                **({"page": str(saved.page)} if saved.page else {}),
-                **({"holds_with": dict(remedies)} if (remedies := getattr(saved.finding, "remedies", ())) else {}),
-                **({"witness": str(saved.witness)} if saved.witness else {}),
-                **_difference(saved.finding),
-            }
-            for saved in findings
+        "faults": [
+            row_fields(row) | {"findings": list(map(_finding, saved))} for row, saved in by_row(report, findings)
         ],
+        "findings": list(map(_finding, findings)),
+        "fixed": list(map(fixed_fields, report.fixed)),
+        "changes": dict(stats.changes),
         "known": [_identity(finding) | {"why": finding.excuse} for finding in report.known],
         "stale": [],
         "waivers": dict(about.waivers),
@@ -56,6 +49,20 @@ def report_fields(report: Report, findings: list[Saved]) -> dict[str, Any]:
         "not_checked": report.not_checked,
         "remarks": report.remarks,
         **report.fields(),
+    }
+
+
+def _finding(saved: Saved) -> dict[str, Any]:
+    return {
+        **_identity(saved.finding),
+        "property": saved.finding.violation.property,
+        "message": saved.finding.violation.message,
+        "scenario": None if saved.path is UNSAVED else str(saved.path),
+        "replay": saved.command,
+        **({"page": str(saved.page)} if saved.page else {}),
+        **({"holds_with": dict(remedies)} if (remedies := getattr(saved.finding, "remedies", ())) else {}),
+        **({"witness": str(saved.witness)} if saved.witness else {}),
+        **_difference(saved.finding),
     }
 
 

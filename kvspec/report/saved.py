@@ -10,8 +10,10 @@ from pathlib import Path
 from kvspec.files.scenarios import scenario_text
 from kvspec.files.writing import write_atomically
 from kvspec.report.viewer.page import finding_page
+from kvspec.search.results import Report
 from kvspec.spec.finding import AnyFinding, OtherFinding
 from kvspec.subjects.verdict import About
+from kvspec.triage.faults import Row
 
 DEFAULT_FOLDER = Path("kvspec-findings")
 UNSAVED = Path("SCENARIO")
@@ -31,6 +33,11 @@ class Saved:
         engine, comparison, path = self.about.engine, self.about.comparison, str(self.path)
         words = ["diff", engine, *comparison, "--replay", path] if comparison else ["replay", path, engine]
         return shlex.join(["kvspec", *words])
+
+
+def by_row(report: Report, findings: list[Saved]) -> list[tuple[Row, list[Saved]]]:
+    saved = {id(each.finding): each for each in findings}
+    return [(row, [saved[id(finding)] for finding in row.findings]) for row in report.rows]
 
 
 def save(finding: AnyFinding, about: About, folder: Path) -> Saved:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kvspec.files.scenarios import scenario_text
-from kvspec.report.saved import UNSAVED, Saved
+from kvspec.report.faults import cause_sections, fixed_fields, heading
+from kvspec.report.saved import UNSAVED, Saved, by_row
 from kvspec.report.steps import side_by_side, step_table
 from kvspec.report.words import counted, events_text, knobs, printable, remedies, title
 from kvspec.search.results import Report
@@ -13,15 +14,44 @@ from kvspec.search.searching import SearchReport
 from kvspec.spec.finding import AnyFinding, Finding, OtherFinding, key_of
 
 EVENTS_SHOWN = 20
+NEW_IN_FULL = 3
+ROWS_WITH_SETTINGS = 12
+
+
+def fault_texts(report: Report, findings: list[Saved]) -> Iterator[str]:
+    """One for each row. A search's rows are the shorter the more there are: the rest is on their pages."""
+    rows = by_row(report, findings)
+    new = sum(row.is_new for row, _ in rows)
+    for number, (row, (first, *others)) in enumerate(rows, 1):
+        finding = first.finding
+        if not (isinstance(report, SearchReport) and isinstance(finding, Finding) and (row.known or row.is_new)):
+            yield from map(finding_text, (first, *others))
+            continue
+        breaks = {"breaks": [f"{title(finding)}: {finding.violation.message}"]}
+        sections = breaks | cause_sections(finding) | _scheduling_sections(finding)
+        sections |= {"also": [title(each.finding) for each in others]} | _files(first)
+        if row.is_new and new <= NEW_IN_FULL:
+            shown = [*sections]
+        elif len(rows) <= ROWS_WITH_SETTINGS:
+            shown = ["breaks", "reach", "suspect", "source", "status", "config", "holds", "unsaved", "replay"]
+            sections |= {name: ["; ".join(sections[name])] for name in ("config", "holds") if sections[name]}
+        else:
+            shown = ["source", "unsaved", "replay"] if row.known else ["breaks", "suspect", "unsaved", "replay"]
+            sections["source"] = ["; ".join(sections.get("source", []) + sections.get("status", []))]
+        yield "\n".join([f"{number}. {heading(row)}", *_lines({name: sections.get(name, []) for name in shown})])
 
 
 def finding_text(saved: Saved) -> str:
-    files = {
+    more = cause_sections(saved.finding) | _files(saved)
+    return "\n".join([*trace_lines(saved.finding, saved.witness), *_lines(more)])
+
+
+def _files(saved: Saved) -> dict[str, list[str]]:
+    return {
         "unsaved": [] if saved.path is not UNSAVED else [json.dumps(json.loads(scenario_text(saved.finding.scenario)))],
         "page": [str(saved.page)] if saved.page else [],
         "replay": [saved.command],
     }
-    return "\n".join([*trace_lines(saved.finding, saved.witness), *_lines(files)])
 
 
 def trace_lines(finding: AnyFinding, witness: Path | None = None) -> list[str]:
@@ -31,8 +61,8 @@ def trace_lines(finding: AnyFinding, witness: Path | None = None) -> list[str]:
 
 
 def _lines(sections: dict[str, list[str]]) -> Iterator[str]:
-    for heading, rows in sections.items():
-        yield from (printable(f"  {'' if index else heading:8}{row}") for index, row in enumerate(rows))
+    for name, rows in sections.items():
+        yield from (printable(f"  {'' if index else name:8}{row}") for index, row in enumerate(rows))
 
 
 def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:
@@ -51,9 +81,11 @@ def _scheduling_sections(finding: Finding) -> dict[str, list[str]]:
 
 def notes(report: Report) -> list[str]:
     lines = [
-        *(f"known: {finding.fault or title(finding)}: {finding.excuse}" for finding in report.known),
+        *(f"fixed: {each['known'] or 'a fault'}: {each['title']}" for each in map(fixed_fields, report.fixed)),
+        *dict.fromkeys(f"known: {finding.fault or title(finding)}: {finding.excuse}" for finding in report.known),
         *(f"waived: {clause}: {reason}" for clause, reason in report.about.waivers.items()),
         *(f"scenarios that {what}: {count:,}" for what, count in sorted(report.stats.tallies.items())),
+        *(f"changed, as an example of {kind}: {what}" for kind, what in sorted(report.stats.changes.items())),
         *report.remarks,
         *report.notes(),
         *(f"not checked: {gap}" for gap in report.not_checked),
@@ -63,8 +95,12 @@ def notes(report: Report) -> list[str]:
 
 def verdict_line(report: Report) -> str:
     stats, parts = report.stats, [f"{report.verdict}: {report.about.title}"]
-    if report.findings:
-        parts.append(counted(len(report.findings), "finding"))
+    if faults := report.rows:
+        new = sum(row.is_new for row in faults)
+        noun = "finding" if report.about.comparison else "fault"
+        parts.append(counted(len(faults), noun) + f", {new} new" * bool(new))
+    if report.fixed:
+        parts.append(f"{len(report.fixed)} fixed")
     if report.known:
         parts.append(f"{len(report.known)} known")
     if report.about.waivers:

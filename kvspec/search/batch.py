@@ -14,6 +14,7 @@ from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Scenario
 from kvspec.subjects.backends import lines_of
 from kvspec.subjects.verdict import Examined, Subject
+from kvspec.triage.changes import beside_the_base
 from kvspec.triage.repeats import Pattern, Seen
 from kvspec.triage.shrinker import AnyShrinker, Shrinker, Stopped
 from kvspec.triage.triage import Triage
@@ -63,12 +64,13 @@ class Batch:
                 break
             if self.shrinker is None:
                 triage.restart()
-            result = triage.examine(scenario)
+            result = beside_the_base(triage, scenario, triage.examine(scenario))
             self.source.note(result)
             if self.guide and isinstance(scenario, Scenario):
                 met = meetings(scenario, result)
                 kept += [(scenario, met)] if self.guide.offer(scenario, met) else []
-            results.append(result if self.names else replace(result, finding=None, further=()))
+            light = replace(result, run=None)
+            results.append(light if self.names else replace(light, finding=None, further=()))
             seconds += monotonic() - began
             for failure in filter(None, (result.finding, *result.further)):
                 failed_features[failure.features] += 1
@@ -90,6 +92,6 @@ class Batch:
             if not seen.deserves_reducing(failure):
                 return None
             failure = self.shrinker(triage, failure, stopped).reduce()
-            if (pattern := Pattern(failure.key, failure.is_modelled, failure.needs)) not in seen.unexplained:
+            if (pattern := Pattern(failure.symptom, failure.is_modelled, failure.needs)) not in seen.unexplained:
                 seen.unexplained.append(pattern)
         return failure if seen.is_new(failure) else None

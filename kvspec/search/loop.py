@@ -1,6 +1,6 @@
 """The one path from scenarios to findings, which every command and the pytest plugin take.
 
-    batch -> run and judge -> attribute -> drop repeats -> shrink -> replay afresh -> finding
+    batch -> run and judge -> attribute -> locate -> drop repeats -> shrink -> replay afresh -> finding
 
 Call `Loop.run` with batches, `Loop.check` with a few scenarios at a time, or `Loop.replay` with saved ones.
 """
@@ -18,8 +18,9 @@ from kvspec.search.batch import Batch, BatchResult, MakeShrinker
 from kvspec.search.pools import Pool, Task, alone
 from kvspec.search.results import Stats, applying
 from kvspec.spec.features import Features
-from kvspec.spec.finding import AnyFinding, AnyScenario
+from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
 from kvspec.subjects.verdict import Examined, Subject
+from kvspec.triage.growing import grows
 from kvspec.triage.repeats import Seen
 from kvspec.triage.shrinker import Shrinker, Stopped
 from kvspec.triage.triage import Triage
@@ -33,6 +34,8 @@ class Candidate:
     batch: Batch
     seconds: float
     """How long the search had run by then."""
+    located: AnyFinding | None = None
+    """With its lines, if its cause was not known."""
     finding: AnyFinding | None = None
     """Its smallest form, once a fresh worker has confirmed that."""
 
@@ -56,7 +59,7 @@ class Loop:
         self.lines: dict[str, set[int]] = {}
         self.running: dict[Future[Any], Batch | Candidate] = {}
         self._to_shrink: deque[Candidate] = deque()
-        self._listed = Seen()
+        self._followed, self._listed = Seen(), Seen()
         self._unconfirmed: set[str] = set()
 
     def check(self, scenarios: Iterable[AnyScenario], shrinker: MakeShrinker = Shrinker) -> None:
@@ -77,14 +80,15 @@ class Loop:
             for _ in range(self.pool.size() - len(self._busy())):
                 if self._to_shrink:
                     candidate = self._to_shrink.popleft()
-                    self._submit(partial(_shrink, candidate.batch.shrinker, candidate.failure, is_stopped), candidate)
+                    stage = partial(_shrink, candidate.batch.shrinker) if candidate.located else _locate
+                    self._submit(partial(stage, candidate.located or candidate.failure, is_stopped), candidate)
                 elif not is_stopped and (batch := next(batches, None)):
                     self._submit(batch, batch)
             if not self.running:
                 return
             wait(self._busy(), timeout=0.5, return_when=FIRST_COMPLETED)
             self._collect(Batch, self._take_batch)
-            self._collect(Candidate, self._take_shrunk)
+            self._collect(Candidate, self._take_candidate)
 
     @property
     def doubts(self) -> tuple[str, ...]:
@@ -118,10 +122,16 @@ class Loop:
             self.guide.offer(scenario, met)
         for failure in result.failures:
             if self.seen.is_new(failure) or batch.shrinker is None:
-                self.candidates.append(candidate := Candidate(failure, batch, self.stats.seconds))
+                candidate = Candidate(failure, batch, self.stats.seconds, None if batch.shrinker else failure)
+                self.candidates.append(candidate)
                 self._to_shrink.append(candidate)
 
-    def _take_shrunk(self, candidate: Candidate, finding: AnyFinding | None) -> None:
+    def _take_candidate(self, candidate: Candidate, finding: AnyFinding | None) -> None:
+        if finding and not candidate.located:
+            if self._followed.is_new(finding):
+                candidate.located = finding
+                self._to_shrink.append(candidate)
+            return
         candidate.finding = finding
         if finding is None:
             self._unconfirmed.add(candidate.failure.key)
@@ -129,10 +139,21 @@ class Loop:
             self.found.append(finding)
 
 
+def _locate(failure: AnyFinding, is_late: bool, triage: Triage, stopped: Stopped) -> AnyFinding:
+    """Its lines may show a failure with no known cause to be a repeat, at a fraction of the cost of shrinking it."""
+    return failure if failure.fault or failure.excuse or is_late else triage.located(failure)
+
+
 def _shrink(
     shrinker: MakeShrinker | None, failure: AnyFinding, is_late: bool, triage: Triage, stopped: Stopped
 ) -> AnyFinding | None:
-    """What is excused needs no small witness. Once the search has been stopped, this only confirms the failure."""
-    if shrinker is None or failure.excuse:
+    """Once the search has been stopped, this only confirms the failure."""
+    if failure.excuse:  # It needs no small witness.
         return failure
-    return shrinker(triage, failure, lambda: is_late or stopped()).shrink()
+    finding = shrinker(triage, failure, lambda: is_late or stopped()).shrink() if shrinker else failure
+    if finding is None or (is_late and not finding.fault):
+        return finding
+    finding = triage.located(finding)
+    if isinstance(finding, Finding) and finding.lines and not (finding.fault or finding.excuse):
+        return replace(finding, grows=grows(finding, triage))
+    return finding

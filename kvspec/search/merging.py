@@ -1,6 +1,7 @@
 """What a shard's report must hold, and how the reports of all shards make one result."""
 
 from collections import Counter
+from dataclasses import replace
 from hashlib import sha256
 
 from kvspec.files.runs import stored
@@ -25,7 +26,7 @@ def shard_of(plan: Plan, report: SearchReport) -> Shard:
         failure, finding = each.failure, each.finding
         candidates.append(
             StoredCandidate(
-                key=failure.key,
+                key=failure.symptom,
                 needs=failure.needs,
                 fault=failure.fault,
                 excuse=failure.excuse,
@@ -43,7 +44,7 @@ def shard_of(plan: Plan, report: SearchReport) -> Shard:
         comparison=report.about.comparison,
         corpus=sha256("".join(map(scenario_text, corpus)).encode()).hexdigest()[:16],
     )
-    return Shard(index=plan.shard, search=search, leads=candidates)
+    return Shard(index=plan.shard, search=search, leads=candidates, gone=list(report.stats.gone))
 
 
 def merged(reports: dict[str, ShardReport]) -> SearchReport:
@@ -78,7 +79,8 @@ def merged(reports: dict[str, ShardReport]) -> SearchReport:
 def _stats(report: ShardReport) -> Stats:
     stats = report.stats
     counts = Counter(stats.situations), Counter(stats.tallies)
-    return Stats(Counter(stats.verdicts), stats.steps, stats.seconds, *counts, tuple(report.not_checked))
+    whole = Stats(Counter(stats.verdicts), stats.steps, stats.seconds, *counts, tuple(report.not_checked))
+    return replace(whole, gone=tuple(report.shard.gone), changes=report.changes)
 
 
 def _found(candidates: list[StoredCandidate]) -> list[Finding]:

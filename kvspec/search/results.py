@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kvspec.profiles.catalogue import fault_called
 from kvspec.spec.finding import AnyFinding
 from kvspec.subjects.verdict import About, Examined, Verdict
+from kvspec.triage.faults import Row, by_cause
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,15 @@ class Stats:
     """The scenarios that did not run, by reason."""
     inconclusive: tuple[str, ...] = ()
     """The reasons why some that ran say nothing."""
+    gone: tuple[str, ...] = ()
+    """The faults, or else the keys, with which a scenario failed only on the base."""
+    changes: Mapping[str, str] = field(default_factory=dict)
+    """An example of each kind of difference from the base."""
 
     @staticmethod
     def of(results: Iterable[Examined[object]], seconds: float = 0.0) -> "Stats":
         results = list(results)
+        changes = [result.change for result in results if result.change]
         situations: Counter[str] = Counter()
         for result in results:
             situations.update(result.situations)
@@ -35,7 +42,10 @@ class Stats:
             steps=sum(result.steps for result in results),
             seconds=seconds,
             situations=situations,
-            tallies=Counter(tally for result in results for tally in result.tallies),
+            tallies=Counter(tally for result in results for tally in result.tallies)
+            + Counter(f"differ from the base in {kind}" for kind, _ in changes),
+            gone=tuple(dict.fromkeys(result.gone for result in results if result.gone)),
+            changes=dict(reversed(changes)),
             unjudged=tuple(dict.fromkeys(gap for result in results for gap in result.not_checked)),
             unsupported=Counter(result.reason for result in results if result.verdict == "unsupported"),
             inconclusive=tuple(dict.fromkeys(each.reason for each in results if each.verdict == "inconclusive")),
@@ -48,6 +58,8 @@ class Stats:
             seconds=self.seconds + other.seconds,
             situations=self.situations + other.situations,
             tallies=self.tallies + other.tallies,
+            gone=tuple(dict.fromkeys(self.gone + other.gone)),
+            changes={**other.changes, **self.changes},
             unjudged=tuple(dict.fromkeys(self.unjudged + other.unjudged)),
             unsupported=self.unsupported + other.unsupported,
             inconclusive=tuple(dict.fromkeys(self.inconclusive + other.inconclusive)),
@@ -81,6 +93,21 @@ class Report:
     def findings(self) -> list[AnyFinding]:
         news = (each for each in self.found if not each.excuse)
         return sorted(news, key=lambda finding: (finding.key, len(finding.needs)))
+
+    @property
+    def rows(self) -> list[Row]:
+        name, *options = (part.strip() for part in self.about.engine.split(","))
+        is_plugin = name.startswith("vllm-") or any(each.startswith("scheduler=") for each in options)
+        return by_cause(self.findings, is_plugin)
+
+    @property
+    def fixed(self) -> list[str]:
+        """The base's faults that no scenario has shown here. One that has no name goes by its key."""
+        named = [fault for fault in map(fault_called, self.stats.gone) if fault]
+        keys = [key for key in self.stats.gone if not fault_called(key)]
+        unnamed = [key for key in keys if not any(key.startswith(fault.keys) for fault in named)]
+        still = {each.fault for each in self.found} | {each.key for each in self.found}
+        return sorted({*(fault.name for fault in named), *unnamed} - still)
 
     @property
     def known(self) -> list[AnyFinding]:

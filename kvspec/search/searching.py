@@ -17,12 +17,13 @@ from kvspec.search.lines import Coverage, coverage_of, share_reached
 from kvspec.search.loop import Candidate, Loop
 from kvspec.search.plan import Plan
 from kvspec.search.pools import Pool, local_pool
-from kvspec.search.results import ReplayReport, Report, applying
+from kvspec.search.results import ReplayReport, Report, Stats, applying
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.subjects.backends import lines_of
 from kvspec.subjects.verdict import Subject
+from kvspec.triage.changes import fixed_witnesses
 from kvspec.triage.shared_faults import excused_if_shared
 from kvspec.triage.triage import Triage
 
@@ -83,6 +84,7 @@ def search(
         with nullcontext(pool) if pool else local_pool(triage, jobs, stopped) as loop.pool:
             if plan.shard == 1:
                 loop.run(replace(batch, notes_lines=plan.notes_lines) for batch in _corpus(plan))
+                loop.stats += Stats(gone=tuple(fixed_witnesses(triage)))
             batches = kind.batches(loop, plan, features, dict(triage.sizes))
             loop.run(replace(batch, notes_lines=plan.notes_lines) for batch in batches)
     except (KeyboardInterrupt, KvspecError) as error:

@@ -1,5 +1,6 @@
 """What a check reports."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +48,39 @@ class Side:
     """How it breaks the contract, there or later."""
 
 
+@dataclass(frozen=True)
+class Line:
+    """One of an engine's source."""
+
+    file: str
+    number: int
+    function: str
+    code: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What tells one fault from another, in a report's rows and in a baseline."""
+
+    fault: str
+    lines: tuple[Line, ...]
+    key: str
+    needs: frozenset[str]
+
+    def is_same(self, other: "Cause") -> bool:
+        """By the catalogue if it has either, or else by the engine's likeliest lines, or else by what shows."""
+        if self.fault or other.fault:
+            return self.fault == other.fault
+        if not (self.lines or other.lines):
+            return (self.key, self.needs) == (other.key, other.needs)
+        if self.key.startswith("no-crash") and other.key.startswith("no-crash"):
+            return self.lines[:1] == other.lines[:1]
+        return not {*self.lines[:1]}.isdisjoint(other.lines) or not {*other.lines[:1]}.isdisjoint(self.lines)
+
+
 class OtherScenario(Protocol):
     """One that is not about scheduling."""
 
@@ -62,7 +96,9 @@ class AnyFinding(ABC):
     violation: Violation
     scenario: AnyScenario
     fault: str = field(default="", kw_only=True)
-    """The id of the catalogued fault that causes it, if one does."""
+    """The name of the catalogued fault that causes it, if one does."""
+    lines: tuple[Line, ...] = field(default=(), kw_only=True)
+    """In a real engine: that fault's line, or else the likeliest ones."""
     is_modelled: bool = field(default=False, kw_only=True)
     """A profile fails at the same step in the same way, even if no one fault can be named."""
     excuse: str = field(default="", kw_only=True)
@@ -71,6 +107,16 @@ class AnyFinding(ABC):
     @property
     def key(self) -> str:
         return key_of(self.violation)
+
+    @property
+    def symptom(self) -> str:
+        """Its key, with the line that raised if it is a crash: one function can have many assertions."""
+        place = re.search(r" \(\S+:\d+\)", self.violation.message) if self.violation.property == "no-crash" else None
+        return self.key + (place[0] if place else "")
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.fault, self.lines, self.key, self.needs)
 
     @property
     @abstractmethod
@@ -92,6 +138,8 @@ class Finding(AnyFinding):
     """Both engines, if the finding is a difference."""
     remedies: tuple[tuple[str, Any], ...] = ()
     """Knobs, each with a value under which the scenario was seen to hold on the same engine."""
+    grows: bool = False
+    """It was seen to fail at the sizes that people serve with, too."""
 
     @property
     def features(self) -> frozenset[str]:

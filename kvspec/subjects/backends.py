@@ -1,8 +1,11 @@
 """Opens the engine that a user names."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+
+from packaging.version import VERSION_PATTERN
 
 from kvspec.engines.client import Worker
 from kvspec.engines.controls import CONTROLS, why_lacking
@@ -10,7 +13,7 @@ from kvspec.engines.install.store import Progress
 from kvspec.engines.launching import launch
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.plugins import Plugin
-from kvspec.engines.worker.messages import Reached
+from kvspec.engines.worker.messages import Reached, Way
 from kvspec.files.settings import PluginSettings, read_settings
 from kvspec.harness.player import run_scenario
 from kvspec.profiles import RULE_SETS, profile
@@ -22,7 +25,8 @@ from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
 from kvspec.spec.trace import Outcome
-from kvspec.subjects.verdict import OF_ANOTHER_KIND, About, Result, Subject, examine
+from kvspec.subjects.code import Code
+from kvspec.subjects.verdict import OF_ANOTHER_KIND, About, Result, Subject, examine, judge_run
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,11 @@ class Target:
     """What a search draws from."""
     name: str = ""
     waivers: Mapping[str, str] = field(default_factory=dict)
+    family: str = "reference"
+    """Its name without a release or options, as `vllm-ascend`."""
+    release: str = ""
+    """For a plugin, that of its vLLM. A source tree may have none."""
+    code: Code = field(default_factory=Code)
 
     @property
     def about(self) -> About:
@@ -65,6 +74,11 @@ class Target:
     def examine(self, scenario: AnyScenario) -> Result:
         return examine(self.backend, scenario, self.waivers) if isinstance(scenario, Scenario) else OF_ANOTHER_KIND
 
+    def traced(self, scenario: Scenario) -> tuple[Result, Way] | None:
+        """With the way that it takes through a real engine's code."""
+        way = self.backend.traced(scenario) if isinstance(self.backend, Worker) and self.code.folders else None
+        return (judge_run(scenario, way.outcome, self.waivers), way) if way else None
+
     def restart(self) -> None:
         self.backend.restart()
 
@@ -76,7 +90,7 @@ def reference_target(name: str) -> Target:
     description = "the sound reference" if name == "reference" else f"the reference under the profile {name}"
     backend = InProcess(profile(name))
     lacking = {feature: reason for feature in CONTROLS if (reason := why_lacking(feature, backend.run)) is not None}
-    return Target(backend, description, lacking, name)
+    return Target(backend, description, lacking, name, release=name.partition("-")[2])
 
 
 def quietly(doing: str, done: float | None) -> None:
@@ -110,7 +124,9 @@ def open_engine(
         ready = worker.ready
         # A class of the user's need not follow the release's rules.
         name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
-        yield Target(worker, ready.description, ready.lacking, name, ready.sizes, text, waivers or {})
+        release = ready.version if re.fullmatch(VERSION_PATTERN, ready.version, re.VERBOSE | re.IGNORECASE) else ""
+        target = Target(worker, ready.description, ready.lacking, name, ready.sizes, text, waivers or {})
+        yield replace(target, family=engine.name, release=release, code=Code(ready.folders))
 
 
 def lines_of(subject: Subject) -> Reached:

@@ -38,6 +38,11 @@ class Examined(Generic[Found]):
     """Further things that a run counts scenarios by."""
     further: tuple[Found, ...] = ()
     """Other failures of the same scenario, where the first does not end the judging."""
+    gone: str = ""
+    """The fault, or else the key, with which only the base fails."""
+    change: tuple[str, str] | None = None
+    """The kind of its first difference from the base, and what that is."""
+    run: Run | None = field(default=None, repr=False, compare=False)
 
 
 Result = Examined[Finding]
@@ -102,7 +107,7 @@ def judge_run(scenario: Scenario, run: Outcome, waived: Collection[str] = ()) ->
     if run.layout.policy is None:
         not_checked += tuple(map(unjudged, POLICY_PROPERTIES))
     ran = (f"ran on {run.layout.scheduler}",) if run.layout.scheduler else ()
-    return Result(verdict, doubt, finding, steps, judge.situations, not_checked, ran)
+    return Result(verdict, doubt, finding, steps, judge.situations, not_checked, ran, run=run)
 
 
 def unjudged(policy_property: str) -> str:

@@ -31,11 +31,12 @@ def replay_baseline(subject: Subject, entries: Iterable[Entry]) -> Replayed:
             untested.append(entry)
             continue
         result = Triage(subject).examine(entry.scenario)
+        finding = result.finding and Triage(subject).located(result.finding)
         if result.verdict in ("unsupported", "inconclusive"):
             untested.append(entry)
             not_checked.append(f"the baseline's {entry.key}: {result.reason}")
-        elif result.finding and result.finding.key == entry.key and entry.fault in ("", result.finding.fault):
-            live.append(Entry.of(result.finding, entry.reason))
+        elif finding and finding.key == entry.key and entry.fault in ("", finding.fault):
+            live.append(Entry.of(finding, entry.reason))
         else:
             stale.append(entry)
     return Replayed(tuple(live), tuple(stale), tuple(untested), tuple(not_checked))

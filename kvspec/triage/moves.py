@@ -49,7 +49,7 @@ def drop_features(scenario: Scenario) -> Iterator[Scenario]:
     if config.max_adapters:
         yield _with_knob("max_adapters", 0, _in_all_requests("adapter", "", scenario))
     if config.block_size != ROOMY.block_size:
-        yield _rescaled(scenario, ROOMY.block_size)
+        yield rescaled(scenario, ROOMY.block_size)
     for simpler in _simpler_configs(config):
         yield replace(scenario, config=simpler)
         pool = config.pool + blocks_for_one_request(simpler) - blocks_for_one_request(config)
@@ -155,13 +155,13 @@ def _simpler_loads(loads: tuple[Load, ...]) -> Iterator[tuple[Load, ...]]:
             yield (*loads[:index], simpler, *loads[index + 1 :])
 
 
-def _rescaled(scenario: Scenario, block: int) -> Scenario:
-    """The same scenario in blocks of another size."""
+def rescaled(scenario: Scenario, block: int, times: int = 1) -> Scenario:
+    """The same scenario in blocks of another size, with `times` as many of them."""
     config = scenario.config
 
     def scale(tokens: int) -> int:
         whole, rest = divmod(tokens, config.block_size)
-        return whole * block + blocks_for(rest * block, config.block_size)
+        return whole * times * block + blocks_for(rest * block * (1 if whole else times), config.block_size)
 
     def rescale(event: Event) -> Event:
         if isinstance(event, Add):
@@ -176,6 +176,7 @@ def _rescaled(scenario: Scenario, block: int) -> Scenario:
 
     knobs = ("max_model_len", "token_budget", "long_prefill_threshold", "media_size")
     sizes: dict[str, Any] = {knob: scale(getattr(config, knob)) for knob in knobs}
+    sizes |= {knob: getattr(config, knob) * times for knob in ("pool_blocks", "pool_override")}
     groups = tuple(Group(group.kind, scale(group.span)) for group in config.groups)
     return Scenario(replace(config, groups=groups, block_size=block, **sizes), tuple(map(rescale, scenario.events)))
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from kvspec.spec.finding import AnyFinding
 
+_LOOKED_AT = {4**power for power in range(1, 16)}
+
 
 class Identity(NamedTuple):
     name: str
@@ -15,7 +17,7 @@ class Identity(NamedTuple):
 
 
 def identity(finding: AnyFinding) -> Identity:
-    return identity_of(finding.key, finding.needs, finding.fault, finding.excuse)
+    return identity_of(finding.symptom, finding.needs, finding.fault, finding.excuse)
 
 
 def identity_of(key: str, needs: frozenset[str], fault: str, excuse: str) -> Identity:
@@ -27,12 +29,13 @@ def identity_of(key: str, needs: frozenset[str], fault: str, excuse: str) -> Ide
 class Pattern(NamedTuple):
     """A failure with no known cause, and what it still needed once it was reduced."""
 
-    key: str
+    symptom: str
     is_modelled: bool
     needs: frozenset[str]
 
     def fits(self, failure: AnyFinding) -> bool:
-        return (self.key, self.is_modelled) == (failure.key, failure.is_modelled) and self.needs <= failure.needs
+        is_alike = (self.symptom, self.is_modelled) == (failure.symptom, failure.is_modelled)
+        return is_alike and self.needs <= failure.needs
 
 
 @dataclass
@@ -40,21 +43,28 @@ class Seen:
     identities: set[Identity] = field(default_factory=set)
     unexplained: list[Pattern] = field(default_factory=list)
     repeats: Counter[Pattern] = field(default_factory=Counter)
+    located: list[AnyFinding] = field(default_factory=list)
 
     def copy(self) -> "Seen":
-        return Seen(self.identities.copy(), self.unexplained.copy(), self.repeats.copy())
+        return Seen(self.identities.copy(), self.unexplained.copy(), self.repeats.copy(), self.located.copy())
 
     def is_new(self, finding: AnyFinding) -> bool:
         """It is not new the next time."""
+        if finding.lines and not finding.fault:
+            alike = (each for each in self.located if each.violation.property == finding.violation.property)
+            if any(each.excuse == finding.excuse and each.cause.is_same(finding.cause) for each in alike):
+                return False
+            self.located.append(finding)
+            return True
         if identity(finding) in self.identities:
             return False
         self.identities.add(identity(finding))
         return True
 
     def deserves_reducing(self, failure: AnyFinding) -> bool:
-        """An earlier failure may hide another, so its 2nd, 4th, 8th... apparent repeat is reduced too."""
+        """An earlier failure may hide another, so its 4th, 16th, 64th... apparent repeat is reduced too."""
         fitting = (pattern for pattern in self.unexplained if pattern.fits(failure))
         if (closest := max(fitting, key=lambda pattern: len(pattern.needs), default=None)) is None:
             return True
         self.repeats[closest] += 1
-        return self.repeats[closest] > 1 and self.repeats[closest].bit_count() == 1
+        return self.repeats[closest] in _LOOKED_AT

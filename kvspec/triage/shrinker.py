@@ -1,17 +1,22 @@
 """Makes a finding's scenario small, keeping its key and its cause."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import pairwise
 from typing import Protocol
 
 from kvspec.spec.finding import AnyFinding, Finding
 from kvspec.spec.scenario import Scenario
-from kvspec.subjects.verdict import Subject
+from kvspec.subjects.verdict import Examined, Subject
 from kvspec.triage import moves
 from kvspec.triage.remedies import with_remedies
-from kvspec.triage.triage import keeps_cause
+from kvspec.triage.triage import Triage, keeps_cause
 
 RUNS = 400
 """The effort is counted in runs, not seconds, so that a seed gives the same finding on every machine."""
+RUNS_IF_KNOWN = 60
+"""For a fault whose cause is in the catalogue, a small witness only illustrates it."""
 RUNS_PER_SPIN = 80
 """An engine that spins takes seconds to be sure of."""
 
@@ -32,8 +37,9 @@ class Shrinker:
 
     def __init__(self, subject: Subject, finding: Finding, stopped: Stopped = lambda: False) -> None:
         self.subject, self.best, self.stopped = subject, finding, stopped
+        self.examine: Callable[[Scenario], Examined[AnyFinding]] = subject.examine
         self.tried = {repr(finding.scenario)}
-        self.runs_left = RUNS
+        self.runs_left = RUNS_IF_KNOWN if finding.fault and finding.lines else RUNS
         self.put_off: set[str] = set()
         """Scenarios that fail with the same key, but for a known cause."""
         self.takes_any_cause = False
@@ -44,8 +50,10 @@ class Shrinker:
         return self.best
 
     def shrink(self) -> Finding | None:
-        self._simplify()
-        if self.put_off and not (self.best.fault or self.best.excuse):
+        is_known = bool(self.best.fault)
+        if not self._simplify_on_a_profile():
+            self._simplify()
+        if self.put_off and not (is_known or self.best.fault or self.best.excuse):
             # Keeping clear of known faults so far has stopped a new one from shrinking into them. If its smallest
             # form still does, it was a known one that a difference in policy had disguised.
             self.takes_any_cause, self.runs_left = True, RUNS
@@ -59,6 +67,15 @@ class Shrinker:
             return None
         return again if again.excuse or self.stopped() or self.keeps_config else with_remedies(self.subject, again)
 
+    def _simplify_on_a_profile(self) -> bool:
+        """Whether the engine too fails, for the same cause, on what comes of that."""
+        if not isinstance(self.subject, Triage) or not (stand_in := self.subject.stand_in(self.best)):
+            return False
+        quick = copy(self)
+        quick.examine, quick.tried, quick.put_off = stand_in.examine, self.tried.copy(), set()
+        quick._simplify()
+        return quick.best is self.best or self._attempt(quick.best.scenario)
+
     def _simplify(self) -> None:
         before = None
         while before is not self.best:
@@ -71,7 +88,18 @@ class Shrinker:
                 index += 1
 
     def _exhaust(self, candidates: Callable[[Scenario], Iterator[Scenario]]) -> None:
-        while any(self._attempt(candidate) for candidate in candidates(self.best.scenario)):
+        """What could not be dropped is not tried again each time that something else could."""
+        rejected = set()
+
+        def attempt(candidate: Scenario) -> bool:
+            if (edit := _edit(self.best.scenario, candidate)) in rejected:
+                return False
+            if self._attempt(candidate):
+                return True
+            rejected.add(edit)
+            return False
+
+        while any(map(attempt, candidates(self.best.scenario))):
             pass
 
     def _turn(self, dial: moves.Dial) -> None:
@@ -101,12 +129,22 @@ class Shrinker:
         if block != self.best.scenario.config.block_size and block not in self.subject.sizes.get("block_size", [block]):
             return False
         self.tried.add(repr(scenario))
-        finding = self.subject.examine(scenario).finding
+        finding = self.examine(scenario).finding
         self.runs_left -= RUNS_PER_SPIN if finding and finding.key.endswith("spin") else 1
-        if not isinstance(finding, Finding) or finding.key != self.best.key:
+        if not isinstance(finding, Finding) or finding.symptom != self.best.symptom:
             return False
         if not keeps_cause(self.best, finding) and not self.takes_any_cause:
             self.put_off.add(repr(scenario))
             return False
         self.best = finding
         return True
+
+
+def _edit(before: Scenario, after: Scenario) -> str:
+    """What differs between the two, in terms that other edits leave as they are."""
+    knobs = {knob: value for knob, value in vars(after.config).items() if value != getattr(before.config, knob)}
+    if len(after.events) == 1 < len(before.events):
+        return repr(after.events)
+    # Steps look alike, so the event before them tells them apart.
+    gone = Counter(pairwise((None, *before.events))) - Counter(pairwise((None, *after.events)))
+    return repr((knobs, [*gone][:1], [event for event in after.events if event not in before.events]))

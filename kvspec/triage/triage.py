@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 from kvspec.files.baselines import Entry
+from kvspec.profiles.catalogue import fault_called
 from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
 from kvspec.spec.sizes import Sizes
 from kvspec.subjects.backends import Target
 from kvspec.subjects.verdict import About, Examined, Subject
-from kvspec.triage.attribution import attributed, same_failure
+from kvspec.triage.attribution import StandIn, by_lines, by_profile, same_failure
+from kvspec.triage.localisation import Suspects
 
 ON_THE_BASE = "already there: the base has the same fault"
 
@@ -46,11 +48,30 @@ class Triage:
             return result
         return replace(result, finding=self._sort(result.finding), further=tuple(map(self._sort, result.further)))
 
+    def located(self, finding: AnyFinding) -> AnyFinding:
+        """With its lines, which may show it to be a known fault or an entry of the baseline after all."""
+        target = self.subject
+        if not (isinstance(target, Target) and isinstance(finding, Finding) and target.code.folders):
+            return finding
+        if not (fault := fault_called(finding.fault)):
+            suspects = Suspects(finding, target)
+            fault = by_lines(finding, suspects, target)
+            finding = replace(finding, lines=suspects.likeliest(self.base if isinstance(self.base, Target) else None))
+        if fault:
+            lines = tuple(target.code.line(*place) for place in fault.places(target.code.root)[:1])
+            finding = replace(finding, fault=fault.name, lines=lines)
+        return replace(finding, excuse=finding.excuse or self._excuse_by_baseline(finding))
+
+    def stand_in(self, failure: Finding) -> StandIn | None:
+        return StandIn.of(failure, self.subject) if isinstance(self.subject, Target) else None
+
     def _sort(self, failure: AnyFinding) -> AnyFinding:
         if isinstance(self.subject, Target) and isinstance(failure, Finding):
-            failure = attributed(failure, self.subject)
-        entry = next((entry for entry in self.baseline if entry.covers(failure)), None)
-        return replace(failure, excuse=self._excuse_by_base(failure) or (entry.excuse if entry else ""))
+            failure = by_profile(failure, self.subject)
+        return replace(failure, excuse=self._excuse_by_base(failure) or self._excuse_by_baseline(failure))
+
+    def _excuse_by_baseline(self, failure: AnyFinding) -> str:
+        return next((entry.excuse for entry in self.baseline if entry.covers(failure)), "")
 
     def _excuse_by_base(self, failure: AnyFinding) -> str:
         """A base that refuses the scenario, cannot run it or fails it otherwise is no excuse."""
@@ -66,4 +87,6 @@ def keeps_cause(failure: AnyFinding, smaller: AnyFinding) -> bool:
     """Shrinking may reveal a cause, but must not turn one fault into another."""
     if (failure.excuse == ON_THE_BASE) != (smaller.excuse == ON_THE_BASE):
         return False
-    return failure.is_modelled == smaller.is_modelled and failure.fault in ("", smaller.fault)
+    # A fault that was named by its lines is named again once it is small.
+    fault = "" if failure.lines and not smaller.fault else failure.fault
+    return failure.is_modelled == smaller.is_modelled and fault in ("", smaller.fault)

@@ -1,10 +1,9 @@
 """A copy of a release stands for a checkout in the middle of a pull request that renames many things."""
 
-import os
 import re
-import shutil
 
 import pytest
+from checkouts import edit, linked_copy
 from support import add, assert_bad_input, kvspec, scenario
 
 from kvspec.engines.install.releases import VLLM
@@ -36,25 +35,11 @@ def abort_request(core, request):
 """
 
 
-def edit(file, pattern, replacement):
-    """Replaces the link, and leaves the release that it points to alone."""
-    text, count = re.subn(pattern, replacement, file.read_text())
-    if count:
-        file.unlink()
-        file.write_text(text)
-    return count
-
-
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """Its name as an engine, on a Python that has vLLM's dependencies but no vLLM. It has no version."""
     release, folder = VLLM.install("0.36.0", "", quietly), tmp_path_factory.mktemp("checkout")
-    (package := folder / "vllm").mkdir()
-    for entry in (release.paths[0] / "vllm").iterdir():
-        if entry.name in ("v1", "engine", "config", "__pycache__"):
-            shutil.copytree(entry, package / entry.name, copy_function=os.symlink)
-        elif entry.name != "_version.py":
-            (package / entry.name).symlink_to(entry)
+    package = linked_copy("0.36.0", folder)
     names = "|".join({*RENAMED, "watermark_blocks", "abort_requests"} - {"sliding_window"})
     for file in [*package.glob("v1/**/*.py"), *package.glob("engine/*.py")]:
         edit(file, rf"({names})\b", r"\1_2")

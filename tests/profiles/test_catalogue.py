@@ -179,8 +179,9 @@ def test_each_fault_of_a_release_has_its_very_line_there(release):
 
 @pytest.mark.vllm
 def test_the_line_follows_the_code_from_release_to_release():
-    places = [fault_named("padding-threshold").locate(installed(f"vllm@{each}")) for each in ("0.35.0", "0.36.0")]
-    assert places == ["vllm/v1/core/sched/scheduler.py:1663", "vllm/v1/core/sched/scheduler.py:1792"]
+    roots = [installed(f"vllm@{each}") for each in ("0.35.0", "0.36.0")]
+    places = [fault_named("padding-threshold").places(lambda file, root=root: root) for root in roots]
+    assert places == [[("vllm/v1/core/sched/scheduler.py", 1663)], [("vllm/v1/core/sched/scheduler.py", 1792)]]
 
 
 @pytest.mark.engine
@@ -194,13 +195,13 @@ def test_the_faults_of_other_engines_have_their_lines(engine_name):
 
 def test_a_rewritten_line_leaves_its_function_and_a_renamed_function_nothing(tmp_path):
     fault = fault_named("padding-stall")
-    assert fault.locate(tmp_path) is None
+    assert fault.places(lambda file: tmp_path) == []
     file = tmp_path / "vllm/v1/core/sched/scheduler.py"
     file.parent.mkdir(parents=True)
     file.write_text("def schedule(): ...\nclass Scheduler:\n    def schedule(self):\n        pass\n")
-    assert fault.locate(tmp_path) == "vllm/v1/core/sched/scheduler.py:3"
+    assert [line for _, line in fault.places(lambda file: tmp_path)] == [3, 4]
     file.write_text("class Scheduler:\n    def plan(self):\n        pass\n")
-    assert fault.locate(tmp_path) is None
+    assert fault.places(lambda file: tmp_path) == []
 
 
 def test_the_command_lists_a_releases_faults_with_the_worst_first(tmp_path):

@@ -44,7 +44,7 @@ def test_a_summary_keeps_to_the_limit_with_what_the_file_already_has(tmp_path, c
     summary, findings = marked_up_run(tmp_path)
     file, earlier = tmp_path / "s.md", b"x" * (MAX_BYTES - 5000)
     file.write_bytes(earlier)
-    Outputs(summary=file).append_to_summary(run_parts(summary, findings * 100))
+    Outputs(summary=file).append_to_summary([*run_parts(summary, findings)] * 100)
     content = file.read_bytes()
     assert (content.startswith(earlier), len(content) <= MAX_BYTES) == (True, True)
     texts = [token.content for token in tokens(content[len(earlier) :].decode()) if token.type == "text"]

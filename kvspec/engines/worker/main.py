@@ -13,7 +13,8 @@ from kvspec.engines.controls import why_lacking
 from kvspec.engines.plugins import Plugin
 from kvspec.engines.worker import stubs
 from kvspec.engines.worker.forks import result_or_error, serve_in_forks, warming_up
-from kvspec.engines.worker.messages import Reached, Ready, Restart, Setup, Spent
+from kvspec.engines.worker.jumps import Watched
+from kvspec.engines.worker.messages import Reached, Ready, Restart, Setup, Spent, Traced
 from kvspec.engines.worker.seam import Seam
 from kvspec.engines.worker.tracing import Tracer
 from kvspec.engines.worker.watchdog import SPIN_SECONDS, Spinning, watching
@@ -58,7 +59,8 @@ def load(setup: Setup) -> tuple[Seam, Ready]:
             lacking[feature] = "the plugin does not list it under `supports`"
         elif (reason := why_lacking(feature, run_control)) is not None:
             lacking[feature] = reason
-    return adapter, Ready(adapter.description, adapter.version, lacking, sizes)
+    folders = Watched(adapter.covered_modules).folders()
+    return adapter, Ready(adapter.description, adapter.version, lacking, sizes, folders)
 
 
 def _objection(plugin: Plugin, scenario: Scenario) -> NotStarted | None:
@@ -97,11 +99,17 @@ def main(parent: Connection) -> None:
     def answer(message: Any, asker: Connection) -> object:
         if isinstance(message, Reached):
             return tracer().reached()
-        if not isinstance(message, Scenario):
+        if not isinstance(message, Scenario | Traced):
             return adapter.answer(message)
+
+        def play(scenario: Scenario, on_start: Callable[[Layout], None]) -> Outcome:
+            return _objection(setup.engine.plugin, scenario) or run(adapter, scenario, on_start)
+
         try:
+            if isinstance(message, Traced):
+                return Watched(adapter.covered_modules).way_of(partial(play, message.scenario, lambda layout: None))
             # The Layout goes first, in case the engine takes the process down.
-            return _objection(setup.engine.plugin, message) or run(adapter, message, asker.send)
+            return play(message, asker.send)
         except Spent:
             return Restart()
 

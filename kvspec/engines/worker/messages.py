@@ -2,10 +2,14 @@
 
 import signal
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from kvspec.engines.names import EngineName
 from kvspec.spec.features import Features
+from kvspec.spec.scenario import Scenario
 from kvspec.spec.sizes import Sizes
+from kvspec.spec.trace import Outcome
 
 LOG = "log"
 """The file in its folder that takes what a worker prints."""
@@ -26,6 +30,8 @@ class Ready:
     lacking: dict[str, str]
     """The features that the engine cannot start with, and why."""
     sizes: Sizes
+    folders: dict[str, Path]
+    """The folder that holds each of its top-level packages."""
 
 
 @dataclass
@@ -44,6 +50,29 @@ class Reached:
 
     files: dict[str, str] = field(default_factory=dict)
     lines: dict[str, set[int]] = field(default_factory=dict)
+
+
+@dataclass
+class Traced:
+    """Asks to run a scenario, and for the Way that it takes."""
+
+    scenario: Scenario
+
+
+class Jump(NamedTuple):
+    file: str
+    line: int
+    to: int
+    """The next line that runs in that call, or 0 for its end."""
+
+
+@dataclass
+class Way:
+    outcome: Outcome
+    jumps: tuple[Jump, ...]
+    """In the order in which each was first taken."""
+    raised_at: tuple[str, int] | None
+    """The engine's innermost frame of the last exception."""
 
 
 class Spent(BaseException):

@@ -1,0 +1,39 @@
+"""The page that lists a run's faults in order, each with a link to its trace."""
+
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, StrictUndefined
+
+from kvspec.files.writing import write_atomically
+from kvspec.report.faults import cause_sections, heading
+from kvspec.report.saved import Saved, by_row
+from kvspec.report.text import notes, verdict_line
+from kvspec.report.words import printable, title
+from kvspec.search.results import Report
+
+_OURS = b'<meta name="generator" content="kvspec">'
+
+
+def write_index(report: Report, findings: list[Saved], folder: Path) -> Path | None:
+    """A run with no finding makes no folder, but it leaves no earlier list standing. Nobody else's page is replaced."""
+    path = folder / "index.html"
+    if not folder.is_dir() or (path.exists() and _OURS not in path.read_bytes()):
+        return None
+    rows = [
+        {
+            "heading": heading(row),
+            "is_new": row.is_new,
+            "message": printable(row.witness.violation.message),
+            "sections": {name: lines for name, lines in cause_sections(row.witness).items() if name != "fault"},
+            "pages": [(title(each.finding), quote(each.page.name)) for each in saved if each.page],
+            "command": printable(saved[0].command),
+        }
+        for row, saved in by_row(report, findings)
+    ]
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = jinja.from_string(files(__package__).joinpath("index.html").read_text(encoding="utf-8"))
+    engine = printable(report.about.title)
+    write_atomically(path, template.render(engine=engine, verdict=verdict_line(report), rows=rows, notes=notes(report)))
+    return path

@@ -1,0 +1,93 @@
+"""Finds the lines of a real engine that are likeliest to cause a failure.
+
+It runs the failing scenario and its nearest neighbours, and ranks each jump from line to line by how well it tells the
+failing runs from the passing ones (Ochiai's measure). A change's own lines, and a crash's frame, go first.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from math import sqrt
+
+from kvspec.engines.worker.messages import Jump
+from kvspec.spec.finding import Finding, Line
+from kvspec.spec.scenario import Scenario
+from kvspec.subjects.backends import Target
+from kvspec.triage import moves
+
+NEIGHBOURS = 40
+SHOWN = 3
+MOST_TOKENS = 20_000
+"""A larger scenario is too slow to run forty more times, line by line."""
+
+Place = tuple[str, int]
+"""A file and a line number."""
+
+
+class Suspects:
+    """The lines that a failing scenario runs."""
+
+    def __init__(self, finding: Finding, target: Target) -> None:
+        self.finding, self.target = finding, target
+        is_too_slow = finding.scenario.tokens > MOST_TOKENS or finding.key.endswith("spin")
+        traced = None if is_too_slow else target.traced(finding.scenario)
+        self.jumps = traced[1].jumps if traced else ()
+        self.raised_at = traced[1].raised_at if traced and finding.violation.property == "no-crash" else None
+        self.ran = {(jump.file, jump.line) for jump in self.jumps}
+
+    @cached_property
+    def scores(self) -> dict[Place, float]:
+        """The likeliest comes first."""
+        failing, passing = [set(self.jumps)], []
+        neighbours = islice(_neighbours(self.finding.scenario), NEIGHBOURS if self.jumps else 0)
+        for result, way in filter(None, map(self.target.traced, neighbours)):
+            if result.verdict == "holds":
+                passing.append(set(way.jumps))
+            elif result.finding and result.finding.key == self.finding.key:
+                failing.append(set(way.jumps))
+
+        def ochiai(jump: Jump) -> float:
+            fails, passes = (sum(jump in run for run in runs) for runs in (failing, passing))
+            return fails / sqrt(len(failing) * (fails + passes))
+
+        # A jump speaks of the line that decided on it. Of equals the earliest stays first, since causes come first.
+        scores: dict[Place, float] = {}
+        for jump in sorted(self.jumps, key=ochiai, reverse=True):
+            scores.setdefault((jump.file, jump.line), ochiai(jump))
+        return scores
+
+    def likeliest(self, base: Target | None = None) -> tuple[Line, ...]:
+        changed = {file: _changed(file, base, self.target) for file in {file for file, _ in self.scores}}
+        touched = [(file, number) for file, number in self.scores if number in changed[file]]
+        frame = [self.raised_at] if self.raised_at else []
+        ranked = dict.fromkeys([*touched[: SHOWN - len(frame)], *frame, *self.scores])
+        return tuple(self.target.code.line(*place) for place in islice(ranked, SHOWN))
+
+
+def _neighbours(scenario: Scenario) -> Iterator[Scenario]:
+    """One edit away: without an event, a feature or a detail, or with a number turned a little."""
+
+    def turned() -> Iterator[Scenario]:
+        for step in (-1, 1, -scenario.config.block_size, scenario.config.block_size):
+            for dial in moves.dials(scenario):
+                with suppress(ValueError):
+                    if dial.value != dial.goal:
+                        yield dial.set(dial.value + step, scenario)
+
+    simpler = chain(moves.drop_events(scenario), moves.drop_details(scenario), moves.drop_features(scenario))
+    seen = {repr(scenario), repr(None)}
+    for each in chain.from_iterable(zip_longest(turned(), simpler)):
+        if repr(each) not in seen:
+            seen.add(repr(each))
+            yield each
+
+
+def _changed(file: str, base: Target | None, head: Target) -> set[int]:
+    """The lines that are not the base's. Where some were deleted, those on either side."""
+    if base is None:
+        return set()
+    edits = SequenceMatcher(None, base.code.text(file), head.code.text(file)).get_opcodes()
+    spans = (range(start, end + 2) if tag == "delete" else range(start + 1, end + 1) for tag, *_, start, end in edits)
+    return {number for (tag, *_), span in zip(edits, spans, strict=True) if tag != "equal" for number in span}
