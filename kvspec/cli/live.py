@@ -42,4 +42,4 @@ class _Lines:
         if stage not in self.stages or monotonic() - self.last_line >= SECONDS_BETWEEN_LINES:
             self.stages.add(stage)
             self.last_line = monotonic()
-            print(doing, file=sys.stderr, flush=True)
+            print(f"{doing}\n", end="", file=sys.stderr, flush=True)  # In one write, since engines start side by side.

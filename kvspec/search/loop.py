@@ -73,8 +73,8 @@ class Loop:
         """A batch is asked for only when a worker is free, so it can build on what `self` has by then."""
         batches = iter(batches)
         while True:
-            shrinking = [each for each in (*self.running.values(), *self._to_shrink) if isinstance(each, Candidate)]
-            self.on_change(f"shrinking {shrinking[0].failure.key}" if shrinking else "searching")
+            is_shrinking = any(isinstance(each, Candidate) for each in (*self.running.values(), *self._to_shrink))
+            self.on_change("shrinking" if is_shrinking else "searching")
             if is_stopped := self.stopped():
                 self.pool.stop()
             for _ in range(self.pool.size() - len(self._busy())):

@@ -1,6 +1,7 @@
 """The engines that a command names, as data from which any process can open them."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -50,7 +51,11 @@ class Engines:
             def start(name: str) -> Subject:
                 return stack.enter_context(kind.open(name, features, progress, self.waivers))
 
-            subject = start(self.engine)
-            if self.other is not None:
-                subject = kind.pair(subject, start(self.other), self.ignored, self.outcomes_only)
-            yield Triage(subject, None if self.base is None else start(self.base), self.baseline)
+            # Importing an engine takes seconds, so the second one starts beside the first.
+            with ThreadPoolExecutor() as threads:
+                starting = [threads.submit(start, name) for name in self.names[1:]]
+                subject = start(self.engine)
+            second = starting[0].result() if starting else None
+            if second and self.other is not None:
+                subject, second = kind.pair(subject, second, self.ignored, self.outcomes_only), None
+            yield Triage(subject, second, self.baseline)
