@@ -2,7 +2,8 @@
 
 import sys
 
-from kvspec.explore.exploring import explore_model, find_model
+from kvspec.explore.exploring import explore_model
+from kvspec.explore.model import find_model
 from kvspec.explore.walk import Limits, peak_megabytes
 from kvspec.report.text import verdict_line
 from kvspec.subjects.backends import reference_target

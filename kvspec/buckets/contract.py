@@ -8,7 +8,7 @@ from kvspec.buckets.spec.lookup import look_up
 from kvspec.buckets.spec.ranges import DIMENSIONS
 from kvspec.buckets.spec.shapes import Phase, Shape, kind_of
 from kvspec.contract.catalogue import OF_BUCKETS
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import round_up
 from kvspec.spec.finding import Violation
 
 BUCKET_PROPERTIES = (*OF_BUCKETS, "no-crash")
@@ -25,9 +25,8 @@ def coverage(
         yield Violation("bucket-coverage", "lookup", f"the {phase} shape {shape} fits {fitting}, yet {fate}", phase)
     else:
         message = f"the {phase} shape {shape} has no warmed bucket, and {fate}"
-        yield Violation(
-            "bucket-coverage", kind_of(phase, shape), message, gap_of(config, phase, top_of(buckets), shape)
-        )
+        where = gap_of(config, phase, top_of(buckets), shape)
+        yield Violation("bucket-coverage", kind_of(phase, shape), message, where)
 
 
 def top_of(buckets: list[Shape]) -> Shape:
@@ -43,26 +42,20 @@ def gap_of(config: BucketConfig, phase: Phase, top: Shape, shape: Shape) -> str:
 
 def hard_limits(config: BucketConfig, phase: Phase, bucket: Shape, origin: str) -> Iterator[Violation]:
     """No bucket, warmed or made for a miss, passes a limit that the runner's buffers or kernels rely on."""
-    chunk, budget = config.mamba_chunk, config.token_budget
+    budget, pool, is_a_slice = config.token_budget, config.pool_blocks, phase == "decode" and config.contiguous
+    chunk = config.mamba_chunk if phase == "prompt" else 0
+    # A runner does not merge prompts into a fallback that passes the budget.
+    tokens = (bucket.sequences if origin == "warmed" else 1) * bucket.query
     broken = {
         "sequences": bucket.sequences > config.max_running and f"has more than {config.max_running} sequences",
-        # A runner does not merge prompts into a fallback that passes the budget.
-        "budget": (bucket.sequences if origin == "warmed" else 1) * bucket.query > budget
-        and f"has more than {budget} tokens",
-        "pool": phase == "decode"
-        and config.contiguous
-        and bucket.blocks > config.pool_blocks
-        and f"spans more than the pool's {config.pool_blocks} blocks",
-        "alignment": phase == "prompt"
-        and chunk
-        and bucket.query % chunk
-        and f"is not in whole Mamba chunks of {chunk}",
+        "budget": tokens > budget and f"has more than {budget} tokens",
+        "pool": is_a_slice and bucket.blocks > pool and f"spans more than the pool's {pool} blocks",
+        "alignment": chunk and bucket.query % chunk and f"is not in whole Mamba chunks of {chunk}",
     }
     for clause, how in broken.items():
         if how:
-            yield Violation(
-                "bucket-feasible", clause, f"the {origin} {phase} bucket {bucket} {how}", f"{origin}-{phase}"
-            )
+            message = f"the {origin} {phase} bucket {bucket} {how}"
+            yield Violation("bucket-feasible", clause, message, f"{origin}-{phase}")
 
 
 def never_used(phase: Phase, bucket: Shape) -> Violation:
@@ -73,10 +66,9 @@ def never_used(phase: Phase, bucket: Shape) -> Violation:
 
 def padding(config: BucketConfig, phase: Phase, warmed: Warmed, shape: Shape, found: Shape) -> Iterator[Violation]:
     """Padding stays within the configured limits, wherever the step and the minimum allow it."""
-    chunk = config.mamba_chunk or 1
     # No bucket could do with less than whole Mamba chunks, or than a block for each padded sequence.
     least = (
-        shape._replace(query=blocks_for(shape.query, chunk) * chunk)
+        shape._replace(query=round_up(shape.query, config.mamba_chunk or 1))
         if phase == "prompt"
         else shape._replace(blocks=max(shape.blocks, found.sequences))
     )

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kvspec.buckets.flags import settings_lines
 from kvspec.buckets.search.configs import Draw
 from kvspec.buckets.search.probes import lookups_of
+from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.scenario import BucketScenario
 from kvspec.report.words import events_text
 from kvspec.spec.difference import AGREEMENT
@@ -42,3 +42,22 @@ class BucketFinding(OtherFinding):
         if self.violation.property.startswith("bucket-"):
             sections["basis"] = [RUNNER_MODEL]
         return sections
+
+
+def settings_lines(config: BucketConfig) -> list[str]:
+    """A config in the words of a launch command."""
+    flags = {
+        "--max-model-len": config.max_model_len,
+        "--max-num-seqs": config.max_running,
+        "--max-num-batched-tokens": config.token_budget,
+        "--block-size": config.block_size,
+    }
+    model = [
+        "a bucket file" if config.bucket_file else f"the {config.strategy} strategy",
+        f"a pool of {config.pool_blocks} blocks",
+        "contiguous attention" if config.contiguous else "non-contiguous attention",
+        *["prefix caching"] * config.prefix_cache,
+        *[f"Mamba chunks of {config.mamba_chunk}"] * bool(config.mamba_chunk),
+    ]
+    variables = (f"{name}={value}" for name, value in sorted(config.variables.items()))
+    return [" ".join(f"{flag} {value}" for flag, value in flags.items()), ", ".join(model), *variables]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kvspec.buckets.environment import FILE, OLD_STRATEGY, STRATEGY, STRATEGY_NAMES
-from kvspec.buckets.flags import settings_lines
+from kvspec.buckets.finding import settings_lines
 from kvspec.buckets.search.audit import Audit, PhaseAudit, bucket_count, mean_padding
 from kvspec.buckets.search.tuning import Suggestion
 from kvspec.buckets.spec.config import BucketConfig
@@ -30,7 +30,20 @@ class AuditReport(Report):
     suggested_file: Path | None = None
 
     def fields(self) -> dict[str, Any]:
-        return _fields(self)
+        suggestions = [{"environment": self.settings_of(each), **_totals(each.audit)} for each in self.suggestions]
+        phases: dict[str, object] = {
+            phase: {
+                "buckets": len(each.buckets),
+                "shapes": each.shapes,
+                "uncovered": each.uncovered,
+                "gaps": [[gap.first, gap.last] for gap in each.gaps],
+                "unused": each.unused,
+                "unfit": each.past_limits,
+                "padding": {name: asdict(padding) for name, padding in each.padding.items()},
+            }
+            for phase, each in self.audit.items()
+        }
+        return {"config": asdict(self.config), **_totals(self.audit), **phases, "suggestions": suggestions}
 
     def settings_of(self, suggestion: Suggestion) -> dict[str, str]:
         config = suggestion.config
@@ -93,23 +106,6 @@ def _suggestion(report: AuditReport) -> Iterator[str]:
         yield f"{lead}, these cover every shape: {_figures(suggestion.audit)}. Unset other bucket variables."
         yield from (f"  export {name}={shlex.quote(value)}" for name, value in report.settings_of(suggestion).items())
     yield ""
-
-
-def _fields(report: AuditReport) -> dict[str, object]:
-    suggestions = [{"environment": report.settings_of(each), **_totals(each.audit)} for each in report.suggestions]
-    phases: dict[str, object] = {
-        phase: {
-            "buckets": len(each.buckets),
-            "shapes": each.shapes,
-            "uncovered": each.uncovered,
-            "gaps": [[gap.first, gap.last] for gap in each.gaps],
-            "unused": each.unused,
-            "unfit": each.past_limits,
-            "padding": {name: asdict(padding) for name, padding in each.padding.items()},
-        }
-        for phase, each in report.audit.items()
-    }
-    return {"config": asdict(report.config), **_totals(report.audit), **phases, "suggestions": suggestions}
 
 
 def _totals(audit: Audit) -> dict[str, float]:

@@ -8,7 +8,8 @@ from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.install.store import Progress
 from kvspec.explore.dot import MAX_STATES, dot
-from kvspec.explore.exploring import explore_model, find_model
+from kvspec.explore.exploring import explore_model
+from kvspec.explore.model import find_model
 from kvspec.explore.walk import Limits
 from kvspec.files.settings import load_settings
 from kvspec.search.results import Report

@@ -74,11 +74,8 @@ class Canonical:
 
     def _queue(self) -> list[Request]:
         """Under priorities, the places in the lanes make no difference."""
-        return (
-            sorted(self.scheduler.waiting, key=self.live.index)
-            if self.scheduler.config.priority
-            else [*self.scheduler.waiting]
-        )
+        waiting = self.scheduler.waiting
+        return sorted(waiting, key=self.live.index) if self.scheduler.config.priority else list(waiting)
 
     def _blocks(self, tables: Iterable[Iterable[BlockId]]) -> object:
         return [[self.rename[block] for block in table] for table in tables]
@@ -86,15 +83,8 @@ class Canonical:
     def _pool(self) -> object:
         pool, memory = self.scheduler.kv.pool, self.judge.memory
         return (
-            [
-                (
-                    pool.references.get(block),
-                    pool.keys.get(block),
-                    memory.shadow.blocks.get(block),
-                    block in memory.clean,
-                )
-                for block in self.rename
-            ],
+            [(pool.references.get(block), pool.keys.get(block)) for block in self.rename],
+            [(memory.shadow.blocks.get(block), block in memory.clean) for block in self.rename],
             self._blocks([pool.free_blocks()]),
             sorted([self.rename[block] for block in copies] for copies in pool.cached.values() if len(copies) > 1),
         )
@@ -104,22 +94,12 @@ class Canonical:
         common = (
             [value for field, value in vars(request.asked).items() if field not in ("request", "tied")],
             instants.index(request.arrival) if self.scheduler.config.priority else 0,
-            (
-                len(request.text),
-                record.known,
-                record.delivered,
-                record.was_admitted,
-                record.running,
-            ),
+            (len(request.text), record.known, record.delivered, record.was_admitted, record.running),
             [[chunk.samples for chunk in chunks] for chunks in (request.stale, request.discarded)],
         )
         if not request.tables:
             return common
-        holdings = (
-            self._blocks((*request.tables, *record.tables, *record.held)),
-            request.settled,
-            request.published,
-        )
+        holdings = (self._blocks((*request.tables, *record.tables, *record.held)), request.settled, request.published)
         if not request.is_running:
             return common, holdings
         sequence = self.engine.sequences[name]
@@ -160,12 +140,7 @@ class Canonical:
     def _transfer(self, request: Request) -> object:
         name, outside, record = request.name, self.scheduler.outside, self.history.requests[request.name]
         return (
-            (
-                request.waits_for,
-                request.load and self._load(request.load),
-                record.waits_for,
-                sorted(record.waited_for),
-            ),
+            (request.waits_for, request.load and self._load(request.load), record.waits_for, sorted(record.waited_for)),
             (min(1, outside.admissions[name]), outside.late_answers[name], name in outside.parked),
             (outside.due.get(("load", name)), outside.due.get(("send", name)), name in outside.traffic.sends),
             name in outside.loads and self._load(outside.loads[name]),

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.resources import files
 from itertools import groupby, islice
-from pathlib import Path
 from time import monotonic
 
-from kvspec.contract.judge import PROPERTIES
 from kvspec.engines.install.store import Progress
-from kvspec.explore.files import load_model
 from kvspec.explore.graph import Edge, Graph
 from kvspec.explore.model import Model
 from kvspec.explore.walk import Exploration, Limits, explore
-from kvspec.profiles import RULE_SETS, no_profile
+from kvspec.profiles import no_profile
 from kvspec.reference.engine import SOUND
 from kvspec.search.kinds import SCHEDULING
 from kvspec.search.loop import Loop
 from kvspec.search.results import Report, Stats, applying
-from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.errors import Refused, Unsupported
 from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario, Step
 from kvspec.subjects.backends import InProcess, Target, quietly
@@ -26,21 +22,6 @@ from kvspec.triage.repeats import Seen
 from kvspec.triage.shrinker import Stopped
 
 PATHS_PER_BATCH = 20
-
-
-def shipped_models() -> dict[str, Path]:
-    paths = (Path(str(each)) for each in files("kvspec.models").iterdir())
-    return {path.stem: path for path in sorted(paths) if path.suffix == ".toml"}
-
-
-def find_model(name: str) -> Model:
-    """A file, or else the name of a shipped model."""
-    path = Path(name)
-    if not path.is_file() and not path.suffix and len(path.parts) <= 1:
-        if name not in shipped_models():
-            raise KvspecError(f"{name!r} is no file and no shipped model; those are {', '.join(shipped_models())}")
-        path = shipped_models()[name]
-    return load_model(path, RULE_SETS, ("holds", "refused", *PROPERTIES))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +78,8 @@ def _suspects(found: Exploration) -> Iterator[tuple[str, list[Edge], str]]:
         yield key, path, f"The shortest path has {len(path)} events."
     for cycle in graph.livelocks()[:1]:
         stem = graph.path_to(cycle[0])
-        yield (
-            "completion:livelock",
-            stem,
-            f"The shortest lasso has {len(stem)} events, then a cycle of {len(cycle)} steps.",
-        )
+        note = f"The shortest lasso has {len(stem)} events, then a cycle of {len(cycle)} steps."
+        yield "completion:livelock", stem, note
 
 
 def _confirm(model: Model, found: Exploration, loop: Loop) -> tuple[list[AnyFinding], list[str]]:

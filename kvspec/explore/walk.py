@@ -2,7 +2,6 @@
 
 import pickle
 import resource
-import sys
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -82,8 +81,7 @@ def digest(world: World) -> bytes:
 
 
 def peak_megabytes() -> int:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit // 10**6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6
 
 
 def _limit_reached(graph: Graph, limits: Limits) -> str:

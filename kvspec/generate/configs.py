@@ -77,9 +77,8 @@ def blocks_for_one_request(config: Config) -> Blocks:
         tokens = min(length, group.span + in_flight) if group.span else length
         return blocks_for(tokens, block) + (group.kind == "window")
 
-    return sum(map(blocks, config.groups)) + (
-        blocks_for(config.token_budget, block) if config.encoder == "cross" else 0
-    )
+    cross_attention = blocks_for(config.token_budget, block) if config.encoder == "cross" else 0
+    return sum(map(blocks, config.groups)) + cross_attention
 
 
 def _with_connector(random: Random, config: Config, features: Features) -> Config:

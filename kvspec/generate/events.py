@@ -11,38 +11,37 @@ from kvspec.spec.features import Features
 from kvspec.spec.scenario import Abort, Add, Event, Pause, Reset, Resume, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SPARE_POSITIONS, Sizes, allowed, habit
 
-BRISK_OUTPUT = 8
+SHORT_OUTPUT = 8
 
 
-class Draft:
-    """A scenario in the making. It begins with `add`."""
+class ScenarioBuilder:
+    """Its first event must be `add`."""
 
     def __init__(self, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> None:
         self.config, self.features, self.sizes = config, features, sizes
         self.requests: list[Add] = []
         self.events: list[Event] = []
         self.is_paused = False
-        self.is_brisk = False
-        """Outputs are short, since most steps of a long one are alike."""
+        self.has_short_outputs = False
+        """Most steps of a long output are alike."""
 
     def scenario(self) -> Scenario:
         return Scenario(self.config, tuple(self.events))
 
-    def repeat(self, event: Event) -> None:
-        """Takes an event as it is."""
+    def append(self, event: Event) -> None:
         self.events.append(event)
         if isinstance(event, Add):
             self.requests.append(event)
 
-    def go_on(self, random: Random, arrivals: int) -> None:
+    def add_arrivals(self, random: Random, arrivals: int) -> None:
         pace = random.choice((30, 60, 90))
         for _ in range(arrivals):
             self.add(random)
             if chance(random, pace):
                 self.step(random)
-            for feature, (interject, percent) in INTERJECTIONS.items():
+            for feature, (add_event, percent) in FEATURE_EVENTS.items():
                 if feature in self.features and chance(random, percent):
-                    interject(self, random)
+                    add_event(self, random)
                     if chance(random, 40):
                         self.step(random)
 
@@ -57,10 +56,9 @@ class Draft:
             request = replace(request, max_tokens=random.randint(room // 2 + 1, room))
         else:
             request = draw_add(random, config, self.features, self.requests)
-        if self.is_brisk and request.max_tokens > BRISK_OUTPUT:
-            request = replace(request, max_tokens=random.randint(1, BRISK_OUTPUT))
-        self.requests.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
-        self.events.append(self.requests[-1])
+        if self.has_short_outputs and request.max_tokens > SHORT_OUTPUT:
+            request = replace(request, max_tokens=random.randint(1, SHORT_OUTPUT))
+        self.append(replace(request, salt=allowed(random, self.sizes, "salt", request.salt)))
 
     def step(self, random: Random) -> None:
         """Often stops about where the latest request's prompt or output ends, if it ran unhindered."""
@@ -85,10 +83,10 @@ class Draft:
         self.events.append(Reset(preempt=chance(random, 65)))
 
 
-INTERJECTIONS = {
-    "abort": (Draft.abort, 35),
-    "streaming": (Draft.add_input, 60),
-    "pause": (Draft.pause_or_resume, 40),
-    "reset": (Draft.reset, 30),
+FEATURE_EVENTS = {
+    "abort": (ScenarioBuilder.abort, 35),
+    "streaming": (ScenarioBuilder.add_input, 60),
+    "pause": (ScenarioBuilder.pause_or_resume, 40),
+    "reset": (ScenarioBuilder.reset, 30),
 }
 """The events that a feature brings, and the percentage of arrivals that the walker follows with one."""

@@ -8,7 +8,7 @@ from hypothesis import strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from kvspec.generate.configs import draw_config
-from kvspec.generate.events import INTERJECTIONS, Draft
+from kvspec.generate.events import FEATURE_EVENTS, ScenarioBuilder
 from kvspec.generate.mixes import draw_features
 from kvspec.spec.features import Features
 from kvspec.spec.scenario import Scenario
@@ -24,30 +24,26 @@ def machine(
     """`name` keys Hypothesis's example database."""
 
     class Machine(RuleBasedStateMachine):
-        draft: Draft | None = None
-
         @initialize(random=_RANDOM)
         def configure(self, random: Random) -> None:
             features = draw_features(random, optional, required)
-            self.draft = Draft(draw_config(random, features, sizes), features, sizes)
-            self.interjections = [event for name, (event, _) in INTERJECTIONS.items() if name in features]
-            self.draft.add(random)
+            self.builder = ScenarioBuilder(draw_config(random, features, sizes), features, sizes)
+            self.feature_events = [event for name, (event, _) in FEATURE_EVENTS.items() if name in features]
+            self.builder.add(random)
 
-        @rule(random=_RANDOM, event=strategies.sampled_from([Draft.add, Draft.step]))
-        def add_or_step(self, random: Random, event: Callable[[Draft, Random], None]) -> None:
-            assert self.draft
-            event(self.draft, random)
+        @rule(random=_RANDOM, event=strategies.sampled_from([ScenarioBuilder.add, ScenarioBuilder.step]))
+        def add_or_step(self, random: Random, event: Callable[[ScenarioBuilder, Random], None]) -> None:
+            event(self.builder, random)
 
-        @precondition(lambda self: self.interjections)
+        @precondition(lambda self: self.feature_events)
         @rule(random=_RANDOM)
-        def interject(self, random: Random) -> None:
-            assert self.draft
-            random.choice(self.interjections)(self.draft, random)
+        def feature_event(self, random: Random) -> None:
+            random.choice(self.feature_events)(self.builder, random)
 
         def teardown(self) -> None:
             # Hypothesis also tears down the examples that it abandons half way.
-            if self.draft and sys.exception() is None:
-                check(self.draft.scenario())
+            if hasattr(self, "builder") and sys.exception() is None:
+                check(self.builder.scenario())
 
     Machine.__name__ = name
     return Machine

@@ -8,8 +8,7 @@ from kvspec.generate.chance import chance
 from kvspec.generate.configs import draw_config
 from kvspec.generate.guide import Guide
 from kvspec.generate.mixes import draw_features
-from kvspec.generate.mutations import mutated
-from kvspec.generate.walker import Walker, draw_scenario
+from kvspec.generate.walker import Walker, draw_scenario, mutated
 from kvspec.spec.features import Features
 from kvspec.spec.finding import AnyFinding, AnyScenario
 from kvspec.spec.scenario import Scenario
@@ -24,21 +23,19 @@ class Source(Protocol):
     def scenario(self) -> AnyScenario | None: ...
 
     def note(self, result: Examined[AnyFinding]) -> None:
-        """What became of the latest scenario."""
+        """What became of the latest scenario. Most sources take no notice."""
+        return
 
 
-class Listed:
+class Listed(Source):
     def __init__(self, scenarios: Iterable[AnyScenario]) -> None:
         self.scenarios = iter(list(scenarios))
 
     def scenario(self) -> AnyScenario | None:
         return next(self.scenarios, None)
 
-    def note(self, result: Examined[AnyFinding]) -> None:
-        pass
 
-
-class Numbered:
+class Numbered(Source):
     """Each scenario depends on the seed, its number and the parents, and on no result."""
 
     def __init__(self, seed: int, numbers: range, allowed: Features, sizes: Sizes, parents: Guide) -> None:
@@ -54,11 +51,8 @@ class Numbered:
         features = draw_features(for_config, self.allowed)
         return draw_scenario(random, draw_config(for_config, features, self.sizes), features, self.sizes)
 
-    def note(self, result: Examined[AnyFinding]) -> None:
-        pass
 
-
-class Guided:
+class Guided(Source):
     def __init__(self, walker: Walker, guide: Guide) -> None:
         self.walker, self.guide = walker, guide
 

@@ -1,17 +1,18 @@
-"""The seeded walker: whole scenarios from a plain random generator."""
+"""Whole scenarios from a plain random generator: new ones, and small changes to those that reached something."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
-from kvspec.generate.chance import chance
+from kvspec.generate.chance import chance, near
 from kvspec.generate.configs import draw_config
-from kvspec.generate.events import Draft
+from kvspec.generate.events import ScenarioBuilder
 from kvspec.generate.mixes import draw_features
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import AnyFinding
-from kvspec.spec.scenario import Event, Scenario, Step
+from kvspec.spec.scenario import Add, Event, Scenario, Step
 from kvspec.spec.sizes import ANY_SIZE, LONG_OUTPUTS, SCENARIOS_PER_CONFIG, Sizes, habit
 from kvspec.subjects.verdict import Examined
 
@@ -57,9 +58,25 @@ def neighbours(scenario: Scenario) -> Iterator[Scenario]:
         yield draw_scenario(random, config, features_of(scenario))
 
 
+def mutated(random: Random, scenario: Scenario, allowed: Features, sizes: Sizes) -> Scenario:
+    """It keeps the config and some of the events, at other times, and goes on from there afresh."""
+    more = {name for name in ("abort", "pause", "reset") if chance(random, 15)}
+    builder = ScenarioBuilder(scenario.config, (features_of(scenario) | more) & allowed, sizes)
+    for event in scenario.events[: random.randint(1, len(scenario.events))]:
+        builder.append(_nudged(random, event) if chance(random, 25) else event)
+    builder.add_arrivals(random, random.randint(1, 5))
+    return builder.scenario()
+
+
+def _nudged(random: Random, event: Event) -> Event:
+    if isinstance(event, Step):
+        return Step(near(random, event.times))
+    return replace(event, max_tokens=near(random, event.max_tokens)) if isinstance(event, Add) else event
+
+
 def draw_scenario(random: Random, config: Config, features: Features, sizes: Sizes = ANY_SIZE) -> Scenario:
-    draft = Draft(config, features, sizes)
+    builder = ScenarioBuilder(config, features, sizes)
     # Starting an engine costs as much as thirty steps, so most scenarios get many short requests for it.
-    draft.is_brisk = not habit(sizes, LONG_OUTPUTS) and chance(random, 75)
-    draft.go_on(random, random.randint(3, 12) if draft.is_brisk else random.randint(1, 10))
-    return draft.scenario()
+    builder.has_short_outputs = not habit(sizes, LONG_OUTPUTS) and chance(random, 75)
+    builder.add_arrivals(random, random.randint(3, 12) if builder.has_short_outputs else random.randint(1, 10))
+    return builder.scenario()

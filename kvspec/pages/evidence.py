@@ -13,8 +13,7 @@ from kvspec.buckets.search.targets import BucketTarget
 from kvspec.buckets.spec.engine import ask
 from kvspec.buckets.twins import BUCKET_TWINS
 from kvspec.engines.worker.forks import collect_rarely
-from kvspec.explore.exploring import find_model
-from kvspec.explore.model import Model
+from kvspec.explore.model import Model, find_model
 from kvspec.explore.walk import Limits, explore
 from kvspec.explore.world import World
 from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transfer_phase

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kvspec.buckets.reference.profiles import BUCKET_RULE_SETS
 from kvspec.buckets.reference.rules import SOUND_BUCKETS
 from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_PAIRS, OF_SCHEDULERS
-from kvspec.explore.exploring import shipped_models
+from kvspec.explore.model import shipped_models
 from kvspec.files.scenarios import scenario_text
 from kvspec.pages.diagrams import diagram
 from kvspec.pages.evidence import Evidence, gather, twin_of

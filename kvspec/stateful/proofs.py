@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from kvspec.explore.exploring import explore_model, find_model, shipped_models
-from kvspec.explore.model import Model
+from kvspec.explore.exploring import explore_model
+from kvspec.explore.model import Model, find_model, shipped_models
 from kvspec.explore.walk import Limits
 from kvspec.prove.proving import DEFAULT_SECONDS, prove_theorems
 from kvspec.registry.theorems import THEOREMS

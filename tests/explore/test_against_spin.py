@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import overriding
 
-from kvspec.explore.exploring import find_model
+from kvspec.explore.model import find_model
 from kvspec.explore.walk import Limits, explore
 from kvspec.reference.engine import SOUND
 from kvspec.reference.startup import Startup

@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 from support import assert_bad_input, kvspec, report
 
-from kvspec.explore.exploring import explore_model, find_model, shipped_models
+from kvspec.explore.exploring import explore_model
 from kvspec.explore.freezer import pickled
+from kvspec.explore.model import find_model, shipped_models
 from kvspec.explore.walk import Limits, digest, explore
 from kvspec.explore.world import World
 from kvspec.profiles import PROFILES

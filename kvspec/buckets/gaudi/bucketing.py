@@ -137,10 +137,8 @@ def _call(function: Callable[..., Any], config: BucketConfig) -> Any:
     }
     taken = signature(function).parameters.keys()
     # An older commit lacks some of these. One that also takes a name which is not known here has renamed it.
-    missing, unknown = (
-        _ADDED_LATER.get(function.__name__, set()) - taken,
-        taken - {*arguments, "num_speculative_tokens"},
-    )
+    missing = _ADDED_LATER.get(function.__name__, set()) - taken
+    unknown = taken - {*arguments, "num_speculative_tokens"}
     if missing and unknown:
         raise TypeError(f"{function.__name__} takes {min(unknown)}, and no {min(missing)}")
     return function(**{name: arguments[name] for name in taken if name in arguments})

@@ -8,7 +8,7 @@ from kvspec.buckets.reference.rules import SOUND_BUCKETS, BucketRules, Values
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.lookup import look_up
 from kvspec.buckets.spec.shapes import Blocks, Phase, Shape, Tokens
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import blocks_for, round_up
 from kvspec.spec.errors import KvspecError, Unsupported
 
 
@@ -90,10 +90,7 @@ def cuts_to_the_largest_bucket(config: BucketConfig, phase: Phase, buckets: list
 
 def _fallback(config: BucketConfig, shape: Shape, query_step: Tokens, most_blocks: Blocks) -> Shape:
     def coarse(value: int, step: int, most: int) -> int:
-        if value > 1:
-            unit = step * ceil(value ** (1 / 3))
-            value = blocks_for(value, unit) * unit
-        return min(value, most)
+        return min(most, round_up(value, step * ceil(value ** (1 / 3))) if value > 1 else value)
 
     return Shape(*map(coarse, shape, (2, query_step, 32), (config.max_running, config.token_budget, most_blocks)))
 

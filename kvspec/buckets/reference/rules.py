@@ -8,7 +8,7 @@ from kvspec.buckets.spec import lookup, reach
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.ranges import Dimension, Range
 from kvspec.buckets.spec.shapes import Phase, Shape
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import blocks_for, round_up
 from kvspec.spec.errors import Refused
 
 Ranges = dict[Dimension, Range]
@@ -59,8 +59,7 @@ def grid(config: BucketConfig, phase: Phase, values: Values) -> Iterable[Shape]:
     """Every combination, with queries in whole Mamba chunks."""
     if phase == "decode":
         return map(Shape._make, product(values["DECODE_BS"], [1], values["DECODE_BLOCK"]))
-    chunk = config.mamba_chunk or 1
-    queries = [blocks_for(query, chunk) * chunk for query in values["PROMPT_QUERY"]]
+    queries = [round_up(query, config.mamba_chunk or 1) for query in values["PROMPT_QUERY"]]
     return map(Shape._make, product(values["PROMPT_BS"], queries, values["PROMPT_CTX"]))
 
 
@@ -73,7 +72,7 @@ def filtered(config: BucketConfig, phase: Phase, candidates: list[Shape]) -> Ite
 def find(config: BucketConfig, phase: Phase, buckets: list[Shape], shape: Shape) -> Shape:
     """A shape without a bucket is compiled as it is, in whole Mamba chunks."""
     chunk = config.mamba_chunk if config.mamba_chunk and phase == "prompt" else 1
-    return lookup.look_up(buckets, shape) or shape._replace(query=blocks_for(shape.query, chunk) * chunk)
+    return lookup.look_up(buckets, shape) or shape._replace(query=round_up(shape.query, chunk))
 
 
 @dataclass(frozen=True)

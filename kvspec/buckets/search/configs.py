@@ -10,7 +10,7 @@ from kvspec.buckets.spec.config import PROMPTS_VARIABLE, STRATEGIES, BucketConfi
 from kvspec.buckets.spec.listing import listing_text
 from kvspec.buckets.spec.scenario import BucketScenario
 from kvspec.generate.chance import chance
-from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.arithmetic import blocks_for, round_up
 from kvspec.spec.features import Features
 
 TRAITS: dict[str, tuple[Any, ...]] = {
@@ -60,7 +60,7 @@ class Draw:
             strategy=next((name for name in STRATEGIES if name == self.source), "exponential"),
             block_size=block,
             max_model_len=length,
-            token_budget=blocks_for(budget, chunk) * chunk if chunk else budget,
+            token_budget=round_up(budget, chunk or 1),
             max_running=seats,
             pool_blocks=1 + max(each, (pools | {"two-requests": 2 * each}).get(traits["pool"], each)),
             prefix_cache=traits["attention"] == "prefix-cache",
@@ -94,9 +94,8 @@ def draw(random: Random, sources: list[str], features: Features) -> Draw:
         if trait == "attention":
             choices[trait] = random.choice([options[0], *(each for each in options if each in features)])
         elif trait in _FEATURE_OF:
-            choices[trait] = (
-                random.choice(options) if _FEATURE_OF[trait] in features and chance(random, 40) else options[0]
-            )
+            is_drawn = _FEATURE_OF[trait] in features and chance(random, 40)
+            choices[trait] = random.choice(options) if is_drawn else options[0]
         else:
             choices[trait] = options[0] if chance(random, 25) else random.choice(options)
     return Draw(random.choice(sources), choices)

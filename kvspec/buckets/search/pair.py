@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kvspec.buckets.finding import BucketFinding
-from kvspec.buckets.search.probes import lookups_of, telling_probes
-from kvspec.buckets.search.targets import BucketResult, BucketSubject, BucketTarget, Survey
+from kvspec.buckets.search.probes import lookups_of
+from kvspec.buckets.search.targets import BucketSubject, BucketTarget, Survey
 from kvspec.buckets.spec.config import BucketConfig
-from kvspec.buckets.spec.engine import Answers, BucketOutcome
+from kvspec.buckets.spec.engine import Answers, BucketOutcome, Lookup
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
 from kvspec.buckets.spec.shapes import PHASES
 from kvspec.spec.difference import AGREEMENT
@@ -42,18 +42,11 @@ class BucketPair(BucketSubject):
         for target in self.targets:
             target.restart()
 
-    def survey(self, config: BucketConfig) -> Survey:
-        first = self.targets[0].outcome(config, [])
-        return self._compare(config, telling_probes(config, first.warmed) if isinstance(first, Answers) else [])
+    def outcome(self, config: BucketConfig, lookups: list[Lookup]) -> BucketOutcome:
+        """The first engine's buckets decide which shapes are compared."""
+        return self.targets[0].outcome(config, lookups)
 
-    def probe(self, scenario: BucketScenario) -> BucketResult:
-        survey = self._compare(scenario.config, list(scenario.probes))
-        if survey.not_started:
-            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
-        finding = next(iter(survey.findings.values()), None)
-        return BucketResult("violated" if finding else "holds", finding=finding)
-
-    def _compare(self, config: BucketConfig, probes: list[Probe]) -> Survey:
+    def judge(self, config: BucketConfig, probes: list[Probe]) -> Survey:
         outcomes = [target.outcome(config, lookups_of(probes)) for target in self.targets]
         for name, outcome in zip(self.names, outcomes, strict=True):
             if isinstance(outcome, NotStarted) and outcome.verdict == "unsupported":
@@ -81,10 +74,8 @@ class BucketPair(BucketSubject):
         for (phase, shape), found in first.found.items():
             if first.warmed.buckets[phase] == second.warmed.buckets[phase] and found != second.found[phase, shape]:
                 said = [f"given {each.found[phase, shape]}" for each in (first, second)]
-                yield (
-                    self._differ("lookup", phase, f"the {phase} shape {shape}", *said),
-                    (Probe("coverage", phase, shape),),
-                )
+                probe = Probe("coverage", phase, shape)
+                yield self._differ("lookup", phase, f"the {phase} shape {shape}", *said), (probe,)
         if "buckets" in self.intended:
             broken = [target.survey(config).findings.keys() for target in self.targets]
             for key in sorted(broken[0] ^ broken[1]):
@@ -93,9 +84,8 @@ class BucketPair(BucketSubject):
                 yield self._differ("verdict", subject, "the contract", *said), ()
 
     def _differ(self, kind: str, subject: str, what: str, *said: str) -> Violation:
-        return Violation(
-            AGREEMENT, kind, f"{what}: {said[0]} on {self.names[0]}; {said[1]} on {self.names[1]}", subject
-        )
+        message = f"{what}: {said[0]} on {self.names[0]}; {said[1]} on {self.names[1]}"
+        return Violation(AGREEMENT, kind, message, subject)
 
 
 def _fate(outcome: BucketOutcome) -> str:

@@ -1,6 +1,6 @@
 """Chooses the shapes that show each kind of fault in a list of buckets, and judges an engine's answers on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kvspec.buckets import contract
 from kvspec.buckets.spec.config import BucketConfig
@@ -15,7 +15,7 @@ SPOT_CHECKS = 16
 """Of the engine's own lookup, for each phase. Everything else is decided on the whole list."""
 
 
-def lookups_of(probes: list[Probe] | tuple[Probe, ...]) -> list[Lookup]:
+def lookups_of(probes: Iterable[Probe]) -> list[Lookup]:
     return list(dict.fromkeys((probe.phase, probe.shape) for probe in probes if probe.check != "bucket"))
 
 

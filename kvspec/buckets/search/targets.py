@@ -26,8 +26,8 @@ from kvspec.contract.liveness import no_crash
 from kvspec.engines.names import parse_engine
 from kvspec.spec.config import MAX_BLOCKS
 from kvspec.spec.errors import KvspecError
-from kvspec.spec.finding import AnyScenario
-from kvspec.spec.sizes import Sizes
+from kvspec.spec.finding import AnyScenario, Violation
+from kvspec.spec.sizes import ANY_SIZE, Sizes
 from kvspec.spec.trace import Crashed, NotStarted
 from kvspec.subjects.verdict import About, Examined
 
@@ -48,33 +48,33 @@ class Survey:
     not_started: NotStarted | None = None
     warmed: Warmed | None = None
 
+    def result(self, drawn: Draw | None = None) -> BucketResult:
+        if self.not_started:
+            return BucketResult(self.not_started.verdict, self.not_started.reason)
+        found = tuple(replace(each, drawn=drawn) for each in self.findings.values())
+        return BucketResult("violated", finding=found[0], further=found[1:]) if found else BucketResult("holds")
+
 
 class BucketSubject(ABC):
     """One engine under the contract, or two that should agree."""
 
-    @property
-    @abstractmethod
-    def lacking(self) -> dict[str, str]: ...
-
-    @property
-    @abstractmethod
-    def about(self) -> About: ...
-
-    @property
-    def sizes(self) -> Sizes:
-        return {}
+    sizes: Sizes = ANY_SIZE
 
     @abstractmethod
-    def survey(self, config: BucketConfig) -> Survey: ...
+    def outcome(self, config: BucketConfig, lookups: list[Lookup]) -> BucketOutcome: ...
 
     @abstractmethod
-    def probe(self, scenario: BucketScenario) -> BucketResult: ...
-
-    @abstractmethod
-    def restart(self) -> None: ...
+    def judge(self, config: BucketConfig, probes: list[Probe]) -> Survey: ...
 
     def clone(self) -> Self:
         return self
+
+    def survey(self, config: BucketConfig) -> Survey:
+        outcome = self.outcome(config, [])
+        return self.judge(config, telling_probes(config, outcome.warmed) if isinstance(outcome, Answers) else [])
+
+    def probe(self, scenario: BucketScenario) -> BucketResult:
+        return replace(self.judge(scenario.config, list(scenario.probes)).result(), further=())
 
     def examine(self, scenario: AnyScenario) -> BucketResult:
         """A drawn config is checked whole, and a saved scenario for its probes alone."""
@@ -84,12 +84,11 @@ class BucketSubject(ABC):
             return BucketResult("unsupported", "the scenario is about scheduling, and this engine has only buckets")
         survey = self.survey(config := scenario.config)
         if survey.not_started:
-            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
-        situations = situations_of(config, survey.warmed)
-        if failures := [replace(each, drawn=scenario) for each in survey.findings.values()]:
-            return BucketResult("violated", finding=failures[0], further=tuple(failures[1:]), situations=situations)
-        doubt = coverage_doubt(config, survey.warmed) if survey.warmed and scenario.needs_proof else ""
-        return BucketResult("inconclusive" if doubt else "holds", doubt, situations=situations)
+            return survey.result()
+        result = replace(survey.result(scenario), situations=situations_of(config, survey.warmed))
+        needs_proof = scenario.needs_proof and not survey.findings
+        doubt = coverage_doubt(config, survey.warmed) if survey.warmed and needs_proof else ""
+        return replace(result, verdict="inconclusive", reason=doubt) if doubt else result
 
 
 def situations_of(config: BucketConfig, warmed: Warmed | None) -> Counter[str]:
@@ -134,31 +133,20 @@ class BucketTarget(BucketSubject):
         outcome = self.ask(config, lookups)
         chosen_by_user = config.bucket_file or config.variables.keys() - {PROMPTS_VARIABLE}
         if isinstance(outcome, Crashed) and chosen_by_user and outcome.site.startswith(_REJECTIONS):
-            roomy = replace(
-                config, pool_blocks=min(MAX_BLOCKS, max(config.pool_blocks, 4096, *config.variables.values()))
-            )
-            if isinstance(self.ask(roomy, []), Crashed):
+            roomy = min(MAX_BLOCKS, max(config.pool_blocks, 4096, *config.variables.values()))
+            if isinstance(self.ask(replace(config, pool_blocks=roomy), []), Crashed):
                 return NotStarted("refused", outcome.detail)
         return outcome
 
-    def survey(self, config: BucketConfig) -> Survey:
-        outcome = self.outcome(config, [])
-        probes = telling_probes(config, outcome.warmed) if isinstance(outcome, Answers) else []
-        return self._judge(config, probes)
-
     def probe(self, scenario: BucketScenario) -> BucketResult:
-        config, probes = scenario.config, list(scenario.probes)
-        for phase, shape in lookups_of(probes):
-            if not is_reachable(sure_limits(config), phase, shape):
+        """A shape counts only if the reference scheduler can produce it."""
+        for phase, shape in lookups_of(scenario.probes):
+            if not is_reachable(sure_limits(scenario.config), phase, shape):
                 return BucketResult("inconclusive", f"no scenario is known to produce the {phase} shape {shape}")
-        survey = self._judge(config, probes)
-        if survey.not_started:
-            return BucketResult(survey.not_started.verdict, survey.not_started.reason)
-        if not survey.findings:
-            return BucketResult("holds")
-        return backed(next(iter(survey.findings.values())))
+        result = super().probe(scenario)
+        return _with_witness(result.finding) if result.finding else result
 
-    def _judge(self, config: BucketConfig, probes: list[Probe]) -> Survey:
+    def judge(self, config: BucketConfig, probes: list[Probe]) -> Survey:
         outcome = self.outcome(config, lookups_of(probes))
         if isinstance(outcome, NotStarted):
             return Survey(not_started=outcome)
@@ -168,18 +156,16 @@ class BucketTarget(BucketSubject):
             return Survey({finding.key: finding})
         findings: dict[str, BucketFinding] = {}
         for probe in probes:
-            enforced = (
-                each
-                for each in violations(config, outcome, probe)
-                if each.property not in self.waivers and f"{each.property}:{each.clause}" not in self.waivers
-            )
-            if violation := next(enforced, None):
+            if violation := next(filter(self._is_enforced, violations(config, outcome, probe)), None):
                 finding = BucketFinding(violation, BucketScenario(config, (probe,)))
                 findings.setdefault(finding.key, finding)
         return Survey(findings, warmed=outcome.warmed)
 
+    def _is_enforced(self, violation: Violation) -> bool:
+        return self.waivers.keys().isdisjoint((violation.property, f"{violation.property}:{violation.clause}"))
 
-def backed(finding: BucketFinding) -> BucketResult:
+
+def _with_witness(finding: BucketFinding) -> BucketResult:
     for phase, shape in lookups_of(finding.scenario.probes):
         if (shown := witness(finding.scenario.config, phase, shape)) == "failed":
             return BucketResult("inconclusive", f"the reference scheduler did not produce the {phase} shape {shape}")

@@ -60,9 +60,8 @@ def _best(target: BucketTarget, config: BucketConfig, cap: int) -> BucketConfig 
             if variables and isinstance(outcome, Answers) and len(buckets := outcome.warmed.buckets[phase]) < cap:
                 walk = stretches(sure_limits(config), phase, buckets)
                 if all(stretch.bucket for stretch in walk):
-                    options[phase].append(
-                        _Option(mean_share(padding_of(phase, walk).values()), len(buckets), variables)
-                    )
+                    padding = mean_share(padding_of(phase, walk).values())
+                    options[phase].append(_Option(padding, len(buckets), variables))
     pairs = [(one, other) for one, other in product(*options.values()) if one.count + other.count <= cap]
     if not pairs:
         return None
