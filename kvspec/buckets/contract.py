@@ -7,11 +7,38 @@ from kvspec.buckets.spec.engine import Warmed
 from kvspec.buckets.spec.lookup import look_up
 from kvspec.buckets.spec.ranges import DIMENSIONS
 from kvspec.buckets.spec.shapes import Phase, Shape, kind_of
-from kvspec.contract.catalogue import OF_BUCKETS
+from kvspec.contract.catalogue import Property
 from kvspec.spec.arithmetic import round_up
 from kvspec.spec.finding import Violation
 
-BUCKET_PROPERTIES = (*OF_BUCKETS, "no-crash")
+OF_BUCKETS = {
+    "bucket-coverage": Property(
+        headline="A batch has no warmed bucket",
+        rule="Each shape of batch that can occur is looked up to a warmed bucket that holds it.",
+        why="A shape without a bucket is compiled while clients wait, or crashes the runner.",
+        clauses={
+            "prompt, prompt-with-context, prompt-batch, decode": "A shape of that kind fits no warmed bucket.",
+            "lookup": "A shape fits a warmed bucket, and is given another.",
+        },
+    ),
+    "bucket-feasible": Property(
+        headline="A bucket cannot be used",
+        rule="Some shape is looked up to each warmed bucket, and no bucket passes a hard limit.",
+        why="Each bucket costs time at every start, and one past a limit overruns the runner's buffers.",
+        clauses={
+            "unused": "No shape that can occur is looked up to a warmed bucket.",
+            "sequences, budget, pool, alignment": "A bucket, warmed or made for a miss, passes that limit.",
+        },
+    ),
+    "bucket-padding": Property(
+        headline="A batch is padded too much",
+        rule="Padding keeps the strategy's `pad_max` and `pad_percent`, wherever the step and the minimum allow it.",
+        why="Padded tokens cost as much to compute as real ones.",
+        clauses={
+            "prompt, decode": "A shape of that phase is padded past the limits of one dimension.",
+        },
+    ),
+}
 
 
 def coverage(

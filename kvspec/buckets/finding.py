@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kvspec.buckets.contract import OF_BUCKETS
 from kvspec.buckets.search.configs import Draw
 from kvspec.buckets.search.probes import lookups_of
 from kvspec.buckets.spec.config import BucketConfig
@@ -18,6 +19,8 @@ RUNNER_MODEL = "what a runner asks for is kvspec's model of it; no runner was ru
 @dataclass(frozen=True)
 class BucketFinding(OtherFinding):
     """On its witness, the reference scheduler has produced the shape."""
+
+    own_properties = OF_BUCKETS
 
     scenario: BucketScenario
     drawn: Draw | None = None
@@ -39,7 +42,7 @@ class BucketFinding(OtherFinding):
             sections["shape"] = [f"the reference scheduler produces it on these events{where}", *events]
         elif self.violation.property != AGREEMENT and lookups_of(self.scenario.probes):
             sections["shape"] = ["its scenario is too large to play"]
-        if self.violation.property.startswith("bucket-"):
+        if self.violation.property in OF_BUCKETS:
             sections["basis"] = [RUNNER_MODEL]
         return sections
 

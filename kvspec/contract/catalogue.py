@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from kvspec.contract import allocation, fairness, ledger, liveness, pause, preemption, watermark
 from kvspec.contract.history import History
 from kvspec.spec.difference import AGREEMENT, KINDS
-from kvspec.spec.finding import Violation
+from kvspec.spec.finding import AnyFinding, Violation
 from kvspec.spec.layout import HAS_SPAN, GroupKind
 from kvspec.spec.trace import Drained, Idle, Scheduled, Settled
 
@@ -299,34 +299,6 @@ OF_SCHEDULERS = {
         final=("raise", "exit", "spin"),
     ),
 }
-OF_BUCKETS = {
-    "bucket-coverage": Property(
-        headline="A batch has no warmed bucket",
-        rule="Each shape of batch that can occur is looked up to a warmed bucket that holds it.",
-        why="A shape without a bucket is compiled while clients wait, or crashes the runner.",
-        clauses={
-            "prompt, prompt-with-context, prompt-batch, decode": "A shape of that kind fits no warmed bucket.",
-            "lookup": "A shape fits a warmed bucket, and is given another.",
-        },
-    ),
-    "bucket-feasible": Property(
-        headline="A bucket cannot be used",
-        rule="Some shape is looked up to each warmed bucket, and no bucket passes a hard limit.",
-        why="Each bucket costs time at every start, and one past a limit overruns the runner's buffers.",
-        clauses={
-            "unused": "No shape that can occur is looked up to a warmed bucket.",
-            "sequences, budget, pool, alignment": "A bucket, warmed or made for a miss, passes that limit.",
-        },
-    ),
-    "bucket-padding": Property(
-        headline="A batch is padded too much",
-        rule="Padding keeps the strategy's `pad_max` and `pad_percent`, wherever the step and the minimum allow it.",
-        why="Padded tokens cost as much to compute as real ones.",
-        clauses={
-            "prompt, decode": "A shape of that phase is padded past the limits of one dimension.",
-        },
-    ),
-}
 OF_PAIRS = {
     AGREEMENT: Property(
         headline="Two engines differ",
@@ -335,7 +307,13 @@ OF_PAIRS = {
         clauses=KINDS,
     ),
 }
-CATALOGUE = OF_SCHEDULERS | OF_BUCKETS | OF_PAIRS
+CATALOGUE = OF_SCHEDULERS | OF_PAIRS
+
+
+def property_of(finding: AnyFinding) -> Property:
+    name = finding.violation.property
+    about: Property = CATALOGUE[name] if name in CATALOGUE else finding.own_properties[name]
+    return about
 
 
 def _waivable(name: str, about: Property) -> Iterator[str]:

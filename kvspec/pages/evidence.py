@@ -3,15 +3,9 @@
 from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing import get_context
+from typing import Any
 
-from kvspec.buckets.reference.engine import BucketReference
-from kvspec.buckets.reference.rules import BucketRules
-from kvspec.buckets.search.kind import BUCKETS
-from kvspec.buckets.search.targets import BucketTarget
-from kvspec.buckets.spec.engine import ask
-from kvspec.buckets.twins import BUCKET_TWINS
 from kvspec.engines.worker.forks import collect_rarely
 from kvspec.explore.model import Model, find_model
 from kvspec.explore.walk import Limits, explore
@@ -19,7 +13,8 @@ from kvspec.explore.world import World
 from kvspec.pages.lifecycles import Lifecycle, Transition, request_phase, transfer_phase
 from kvspec.profiles.twins import TWINS
 from kvspec.prove.proving import DEFAULT_SECONDS
-from kvspec.reference.engine import SOUND, Reference
+from kvspec.reference.engine import SOUND
+from kvspec.registry.rules import SPEC_OF
 from kvspec.registry.theorems import THEOREMS
 from kvspec.search.kinds import SCHEDULING
 from kvspec.search.loop import Loop
@@ -32,16 +27,17 @@ from kvspec.spec.finding import AnyFinding
 from kvspec.spec.scenario import Event, Scenario
 from kvspec.subjects.backends import InProcess, Target
 from kvspec.subjects.pair import Pair
-from kvspec.subjects.verdict import Subject
 
 MOST_SCENARIOS = 3000
 MOST_FINDINGS = 8
 
 
-def twin_of(name: str) -> Reference | BucketRules | None:
+def twin_of(name: str) -> Any:
     if name == AGREEMENT:
         return TWINS["step-limits"]
-    return TWINS.get(name) or next((rules for key, rules in BUCKET_TWINS.items() if key.startswith(f"{name}:")), None)
+    if name in SPEC_OF:
+        return next((rules for key, rules in SPEC_OF[name].twins.items() if key.startswith(f"{name}:")), None)
+    return TWINS.get(name)
 
 
 def catch_twin(name: str) -> AnyFinding | None:
@@ -57,13 +53,13 @@ def search_twin(name: str) -> tuple[AnyFinding, ...]:
     def is_over(loop: Loop) -> bool:
         return len(loop.found) >= MOST_FINDINGS or any(each.violation.property == name for each in loop.found)
 
-    if isinstance(twin, BucketRules):
-        subject: Subject = BucketTarget(partial(ask, BucketReference(twin)), "a twin")
+    if other := SPEC_OF.get(name):
+        subject = other.subject_of(twin)
     else:
         subject = target = Target(InProcess(twin), "a twin")
         if name == AGREEMENT:
             subject = Pair((Target(InProcess(SOUND), "reference"), target), ("reference", "a twin"))
-    kind = BUCKETS if isinstance(twin, BucketRules) else SCHEDULING
+    kind = other.kind if other else SCHEDULING
     return search(subject, Plan(1, scenarios=MOST_SCENARIOS), kind, is_over).found
 
 

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from kvspec.contract.catalogue import CATALOGUE
 from kvspec.profiles.catalogue import Fault, faults
+from kvspec.registry.rules import ALL_PROPERTIES
 
 _MARKED = re.compile(r"(<!-- faults: (\S+) (open|fixed) -->\n).*?(<!-- end -->)", re.DOTALL)
 _COLUMNS: dict[str, Callable[[Fault], str]] = {
@@ -40,7 +40,7 @@ def with_tables(page: str, spec: str = "") -> str:
 def clause_link(key: str, spec: str = "") -> str:
     """To the key's clause, or to its property if it names no whole clause."""
     name, clause, *_ = f"{key}:".split(":")
-    anchor = f"#{clause}" if clause in CATALOGUE[name].clause_names else ""
+    anchor = f"#{clause}" if clause in ALL_PROPERTIES[name].clause_names else ""
     return f"[`{key}`]({spec}properties/{name}.md{anchor})"
 
 

@@ -8,9 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kvspec.buckets.reference.profiles import BUCKET_RULE_SETS
-from kvspec.buckets.reference.rules import SOUND_BUCKETS
-from kvspec.contract.catalogue import CATALOGUE, OF_BUCKETS, OF_PAIRS, OF_SCHEDULERS
+from kvspec.contract.catalogue import OF_PAIRS, OF_SCHEDULERS
 from kvspec.explore.model import shipped_models
 from kvspec.files.scenarios import scenario_text
 from kvspec.pages.diagrams import diagram
@@ -22,6 +20,7 @@ from kvspec.profiles import RULE_SETS
 from kvspec.profiles.catalogue import faults
 from kvspec.profiles.variants import RULES
 from kvspec.reference.engine import SOUND
+from kvspec.registry.rules import ALL_PROPERTIES, OTHER_SPECS, SPEC_OF
 from kvspec.registry.theorems import THEOREMS, TOPICS
 from kvspec.report.markdown import block
 from kvspec.report.rules import changes
@@ -39,22 +38,22 @@ MARK = "<!-- Made by `kvspec docs`. Edit the source, not this. -->"
 
 
 def all_evidence() -> Evidence:
-    return gather(CATALOGUE, THEOREMS, shipped_models())
+    return gather(ALL_PROPERTIES, THEOREMS, shipped_models())
 
 
 def spec_pages(evidence: Evidence, suffix: str = ".html") -> dict[str, str]:
     """In the order in which a site lists them. `suffix` is that of a Markdown page as a browser gets it."""
     topics = {topic: [each for each in TOPICS[topic] if each.name in evidence.theorems] for topic in TOPICS}
-    rules = {"Scheduler": {name: code_of(rule) for name, rule in RULES.items()}} | rules_by_heading(
-        SOUND_BUCKETS, "Buckets"
-    )
+    rules = {"Scheduler": {name: code_of(rule) for name, rule in RULES.items()}}
+    for spec in OTHER_SPECS:
+        rules |= rules_by_heading(spec.sound, spec.title)
     successions = [
         (old, new, list(changes(sets[old], sets[new])))
-        for sets in (RULE_SETS, BUCKET_RULE_SETS)
+        for sets in (RULE_SETS, *(spec.profiles for spec in OTHER_SPECS))
         for old, new in pairwise(sets)
     ]
     return {
-        "index.md": _page("index", evidence=evidence, catalogue=CATALOGUE, topics=topics),
+        "index.md": _page("index", evidence=evidence, catalogue=ALL_PROPERTIES, topics=topics),
         **{path: text for name in evidence.failures for path, text in _property(name, evidence, suffix)},
         **{path: text for name in evidence.theorems for path, text in _theorem(name, evidence)},
         "rules.md": _page("rules", sections=rules),
@@ -65,16 +64,16 @@ def spec_pages(evidence: Evidence, suffix: str = ".html") -> dict[str, str]:
 
 
 def _property(name: str, evidence: Evidence, suffix: str) -> Pages:
-    about, failure, twin = CATALOGUE[name], evidence.failures[name], twin_of(name)
+    about, failure, twin = ALL_PROPERTIES[name], evidence.failures[name], twin_of(name)
     keys = {f"{name}:{clause}" for clause in about.clause_names}
-    is_of_buckets = name in OF_BUCKETS
-    models = {} if is_of_buckets else evidence.models
+    other = SPEC_OF.get(name)
+    models = {} if other else evidence.models
     page = _page(
         "property",
         name=name,
         about=about,
         checks=list(checks_of(name)),
-        twin=list(changes(SOUND_BUCKETS if is_of_buckets else SOUND, twin)) if twin else [],
+        twin=list(changes(other.sound if other else SOUND, twin)) if twin else [],
         trace=trace_lines(failure) if failure else None,
         broken=failure and failure.key,
         is_of_pairs=name in OF_PAIRS,
@@ -82,7 +81,7 @@ def _property(name: str, evidence: Evidence, suffix: str) -> Pages:
             THEOREMS[each]: it for each, it in evidence.theorems.items() if keys.intersection(THEOREMS[each].backs)
         },
         models={each: it for each, it in models.items() if it.features.issuperset(about.needs)},
-        engines=["vllm-gaudi"] if is_of_buckets else [each for each in NEWEST if name in NEWEST[each].properties],
+        engines=[other.engine] if other else [each for each in NEWEST if name in NEWEST[each].properties],
         faults=[fault for fault in faults() if fault.breaks(name)],
     )
     yield f"properties/{name}.md", page

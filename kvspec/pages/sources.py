@@ -11,6 +11,7 @@ from textwrap import dedent
 from typing import Any
 
 from kvspec import contract
+from kvspec.registry.rules import OTHER_SPECS
 from kvspec.report.docstrings import summary_of
 from kvspec.spec.difference import AGREEMENT
 from kvspec.subjects.comparison import first_difference, outcome_difference
@@ -35,7 +36,7 @@ def checks_of(name: str) -> Iterator[Code]:
         yield from map(code_of, (first_difference, outcome_difference))
     for module in (
         *(each.name for each in iter_modules(contract.__path__, "kvspec.contract.")),
-        "kvspec.buckets.contract",
+        *(spec.checks for spec in OTHER_SPECS),
     ):
         source = inspect.getsource(import_module(module))
         for function in ast.walk(ast.parse(source)):

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, RootModel
 
+from kvspec.buckets.contract import OF_BUCKETS
 from kvspec.buckets.search.kind import BUCKETS
 from kvspec.buckets.spec.config import BucketConfig
 from kvspec.buckets.spec.scenario import BucketScenario, Probe
-from kvspec.contract.catalogue import OF_BUCKETS, WAIVABLE
+from kvspec.contract.catalogue import WAIVABLE
 from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import ScenarioFile, StoredScenario
 from kvspec.files.settings import Settings

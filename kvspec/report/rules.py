@@ -34,7 +34,7 @@ def changes_text(before: Any, after: Any) -> str:
 
 
 def _choices(rules: Any) -> dict[str, list[Any]]:
-    """`rules` is a variant of the reference, or a dataclass with a function for each rule, as buckets have."""
+    """`rules` is a variant of the reference, or a dataclass with a function for each rule."""
     if isinstance(rules, Reference):
         return choices_of(rules)
     return {rule.name: [getattr(rules, rule.name)] for rule in fields(rules)}

@@ -2,9 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from kvspec.spec.arithmetic import BlockId, Column, Position
 from kvspec.spec.features import features_of
@@ -103,6 +104,8 @@ class AnyFinding(ABC):
     """A profile fails at the same step in the same way, even if no one fault can be named."""
     excuse: str = field(default="", kw_only=True)
     """Why it does not fail the run, if it does not."""
+    own_properties: ClassVar[Mapping[str, Any]] = {}
+    """Those of a kind of check that is not about scheduling, in the form of the contract's catalogue."""
 
     @property
     def key(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kvspec.contract.catalogue import CATALOGUE, HARMS, Harm
+from kvspec.contract.catalogue import HARMS, Harm, property_of
 from kvspec.profiles.catalogue import Fault, fault_called
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import AnyFinding, Finding
@@ -28,7 +28,7 @@ class Row:
 
     @property
     def is_new(self) -> bool:
-        """A difference or a finding about buckets is not looked up in the catalogue, so it is not called new."""
+        """A difference or a finding of another kind is not looked up in the catalogue, so it is not called new."""
         return self.known is None and isinstance(self.witness, Finding) and not self.witness.sides
 
     @property
@@ -38,7 +38,7 @@ class Row:
 
     @property
     def title(self) -> str:
-        return self.known.title if self.known else CATALOGUE[self.witness.violation.property].headline
+        return self.known.title if self.known else property_of(self.witness).headline
 
     @property
     def reach(self) -> str:
@@ -66,7 +66,7 @@ def by_cause(findings: Iterable[AnyFinding], is_plugin: bool = False) -> list[Ro
 
 
 def _harm(finding: AnyFinding) -> Harm | None:
-    return None if finding.violation.property == AGREEMENT else CATALOGUE[finding.violation.property].harm
+    return None if finding.violation.property == AGREEMENT else property_of(finding).harm
 
 
 def _rank(harm: Harm | None) -> int:

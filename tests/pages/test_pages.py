@@ -7,11 +7,12 @@ import pytest
 from support import REFERENCE, assert_bad_input, kvspec
 
 from kvspec.cli import documenting
-from kvspec.contract.catalogue import CATALOGUE, OF_PAIRS, OF_SCHEDULERS
+from kvspec.contract.catalogue import OF_PAIRS, OF_SCHEDULERS
 from kvspec.pages import site
 from kvspec.pages.evidence import Evidence, catch_twin, decide, exhaust, gather, search_twin, twin_of
 from kvspec.pages.faults import with_tables
 from kvspec.pages.sources import checks_of
+from kvspec.registry.rules import ALL_PROPERTIES
 from kvspec.registry.theorems import THEOREMS, TOPICS
 from kvspec.solver.edits import Edit
 from kvspec.solver.symbolic import assume
@@ -25,9 +26,9 @@ def some_evidence():
     return gather(["pause"], ["blocks_cover_their_tokens"], ["preemption"])
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", ALL_PROPERTIES)
 def test_each_property_has_its_sentences_its_code_and_a_twin(name):
-    about = CATALOGUE[name]
+    about = ALL_PROPERTIES[name]
     assert all(sentence.endswith(".") for sentence in (about.rule, about.why, *about.clauses.values()))
     assert list(checks_of(name))
     assert twin_of(name)
@@ -44,7 +45,7 @@ def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
     assert finding, f"in place of {name}, its twin breaks {sorted({each.key for each in search_twin(name)})}"
     assert examine(REFERENCE, finding.scenario).verdict == "holds"
     page = site.spec_pages(Evidence({name: finding}, {}, {}))[f"properties/{name}.md"]
-    assert CATALOGUE[name].rule in page
+    assert ALL_PROPERTIES[name].rule in page
     assert finding.violation.message in page
 
 
@@ -52,7 +53,9 @@ def test_the_search_catches_each_twin_and_the_page_shows_the_trace(name):
 def test_each_theorem_has_its_sentence_and_names_what_exists(name):
     each = THEOREMS[name]
     assert each.sentence.endswith(".")
-    assert set(each.backs) <= {f"{name}:{clause}" for name in CATALOGUE for clause in CATALOGUE[name].clause_names}
+    assert set(each.backs) <= {
+        f"{name}:{clause}" for name in ALL_PROPERTIES for clause in ALL_PROPERTIES[name].clause_names
+    }
     assert each.converse in ("", *THEOREMS)
 
 
@@ -67,7 +70,7 @@ def test_a_new_theorem_and_a_new_property_appear_with_no_page_edited(monkeypatch
     new = a_token_needs_a_block
     monkeypatch.setitem(THEOREMS, new.name, new)
     monkeypatch.setitem(TOPICS, "arithmetic", [new])
-    monkeypatch.setitem(CATALOGUE, "novel", replace(CATALOGUE["pause"], rule="Something new holds."))
+    monkeypatch.setitem(ALL_PROPERTIES, "novel", replace(ALL_PROPERTIES["pause"], rule="Something new holds."))
     evidence = Evidence(some_evidence().failures | {"novel": catch_twin("novel")}, {new.name: decide(new.name)}, {})
     pages = site.spec_pages(evidence)
     for words in (new.sentence, "`block >= 1`", "Z3 has proved", "(../properties/pause.md#scheduled)"):

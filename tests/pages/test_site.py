@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 from support import ROOT
 
-from kvspec.contract.catalogue import CATALOGUE
 from kvspec.pages.evidence import Evidence, gather
+from kvspec.registry.rules import ALL_PROPERTIES
 from kvspec.registry.theorems import THEOREMS
 
 
@@ -20,14 +20,14 @@ def test_every_page_of_the_manual_is_in_the_navigation():
 def site(tmp_path_factory):
     """One trace and one proof stand for all, since this is about links. .ci/run builds the site with each of them."""
     some, site = gather(["pause"], ["blocks_cover_their_tokens"], ["preemption"]), tmp_path_factory.mktemp("site")
-    failures = dict.fromkeys(CATALOGUE, *some.failures.values())
+    failures = dict.fromkeys(ALL_PROPERTIES, *some.failures.values())
     theorems = dict.fromkeys(THEOREMS, *some.theorems.values())
     run_path(ROOT / "docs/build_site.py")["build"](Evidence(failures, theorems, some.models), site)
     return site
 
 
 def test_the_site_builds_strictly_and_loads_nothing_from_a_network(site):
-    assert {path.stem for path in site.glob("spec/properties/*.html")} == set(CATALOGUE)
+    assert {path.stem for path in site.glob("spec/properties/*.html")} == set(ALL_PROPERTIES)
     assert {path.stem for path in site.glob("spec/theorems/*.html")} == set(THEOREMS)
     for page in site.rglob("*.html"):
         text = page.read_text()

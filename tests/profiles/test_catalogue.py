@@ -6,13 +6,13 @@ import pytest
 from packaging.version import Version
 from support import ROOT, add, assert_bad_input, kvspec, scenario
 
-from kvspec.contract.catalogue import CATALOGUE
 from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
 from kvspec.pages.faults import with_tables
 from kvspec.profiles import PROFILES, departures, engine_of
 from kvspec.profiles.catalogue import WITNESSES, fault_named, fault_of, faults
+from kvspec.registry.rules import ALL_PROPERTIES
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Add, Load
 from kvspec.subjects.backends import InProcess, open_engine, quietly
@@ -39,7 +39,7 @@ def installed(engine):
 
 def test_each_fault_has_its_own_name_and_breaks_a_known_property():
     assert len({(fault.engine, fault.id) for fault in faults()}) == len(faults())
-    assert {key.partition(":")[0] for fault in faults() for key in fault.keys} <= set(CATALOGUE)
+    assert {key.partition(":")[0] for fault in faults() for key in fault.keys} <= set(ALL_PROPERTIES)
 
 
 def test_each_witness_belongs_to_a_fault():

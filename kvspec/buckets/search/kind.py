@@ -8,7 +8,7 @@ from itertools import count
 from random import Random
 from time import monotonic
 
-from kvspec.buckets.contract import BUCKET_PROPERTIES
+from kvspec.buckets.contract import OF_BUCKETS
 from kvspec.buckets.finding import BucketFinding
 from kvspec.buckets.search.configs import SOURCES, TRAITS, Draw, draw
 from kvspec.buckets.search.pair import BucketPair
@@ -71,7 +71,7 @@ class _Buckets(Kind):
 
     def gaps(self, stats: Stats) -> Iterator[tuple[str, str]]:
         started = stats.verdicts["holds"] + stats.verdicts["violated"]
-        for name in BUCKET_PROPERTIES:
+        for name in (*OF_BUCKETS, "no-crash"):
             is_tested = started and (name != "bucket-padding" or stats.situations[PADDING_LIMITS])
             yield name, "" if is_tested else NOT_EXERCISED
 

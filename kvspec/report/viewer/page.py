@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from kvspec.contract.catalogue import CATALOGUE
+from kvspec.contract.catalogue import property_of
 from kvspec.report.docstrings import field_sentences
 from kvspec.report.viewer.marks import difference, failure
 from kvspec.report.words import events_text, knobs, printable, remedies, title
@@ -28,7 +28,7 @@ _KINDS = {
 def finding_page(finding: AnyFinding, engine: str, command: str, property_page: str = "") -> str:
     """`property_page` is the address of the property's spec page, where there is one."""
     violation = finding.violation
-    about = CATALOGUE[violation.property]
+    about = property_of(finding)
     if isinstance(finding, Finding):
         particulars = _of_a_scheduler(finding)
     else:
