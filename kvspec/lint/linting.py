@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -102,7 +103,8 @@ class Linter:
         no_size = "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
         too_long = "a full-length request takes too many steps to play"
         may_not_fit = not longest and is_pool_known and config.pool < capacity.needed
-        can_run_short = config.max_running > 1 and (capacity.requests or 0) < config.max_running
+        seats = config.max_running if self.given.gpu or "max_num_seqs" in question.settings else inf
+        can_run_short = seats > max(1, capacity.requests or 0)
         has_graphs = not is_eager and is_pool_known
         doubts = (
             *trial.doubts,
@@ -167,7 +169,8 @@ class Linter:
     def _doubts_about(self, derived: Derived) -> list[str]:
         trial = Trial(self.target, derived)
         trial.question()
-        trial.play(trial.workloads())
+        is_tight = derived.config.pool < max(sufficient_pools(trial.layout), default=0)
+        trial.play(chain([longest_request(trial.layout)] * is_tight, trial.workloads()))
         trial.search(self.seed, self.seconds / 4)
         return [*(f"{finding.key} is broken" for finding in trial.findings), *trial.doubts]
 

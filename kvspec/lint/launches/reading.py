@@ -77,7 +77,8 @@ def _read(find: Callable[[], list[Launch]], source: Source, name: str) -> list[L
 
 def _in_text(text: str, source: Source) -> list[Launch]:
     if "\0" in text:
-        raise ValueError("not UTF-8 text")
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {number} has a NUL character: it is damaged, or not UTF-8 text")
     text = pastes.plain_lines(text)
     log, rest = read_log(text.replace("\u00a0", " "), source), without_log(text)
     is_log = bool(log.keywords is not None or log.stats or log.numbers or log.release)

@@ -229,7 +229,7 @@ def test_each_of_several_launches_has_a_name(read):
         ("INFO 01-02 03:04:05 non-default args: {'model': 'm", "cut off"),
         ("containers:\n- image: vllm\n  args: [--x, {a: 1}]", "JSON needs quotes"),
         ("vllm serve m --x a(b --y", "line 1: not valid shell"),
-        ("v\0l\0l\0m\0", "not UTF-8"),
+        ("v\0l\0l\0m\0", "line 1 has a NUL character"),
         ("python -m sglang.launch_server --model-path m", "sglang.launch_server"),
     ],
     ids=lambda value: value[:20],
