@@ -16,7 +16,7 @@ from kvspec.lint.intake import Given, Intake
 from kvspec.lint.known import explain, untried
 from kvspec.lint.launches.launch import Launch
 from kvspec.lint.mending import Mender
-from kvspec.lint.results import Fault, Fix, LintReport
+from kvspec.lint.results import Capacity, Fault, Fix, LintReport
 from kvspec.lint.stalls import read_stats
 from kvspec.lint.trial import SHRINKING_SECONDS, Trial
 from kvspec.lint.workloads import chunk_of, longest_request
@@ -26,6 +26,7 @@ from kvspec.spec.errors import Refused, Unsupported
 from kvspec.subjects.backends import Target
 
 DEFAULT_SECONDS = 2.0
+TOO_LONG = "a full-length request takes too many steps to play"
 LARGER_GPUS = (80, 192)
 """In GiB. vLLM has other defaults from 70 on, and from 160."""
 
@@ -95,54 +96,51 @@ class Linter:
         if not (trial.findings or capacity.is_confirmed):
             trial.play([longest])
 
-        self.progress("trying fixes", None)
+        self.progress("confirming", None)
         faults = tuple(
             Fault(each, each.violation.message, *explain(each, release), mender.fixes(each, trial, capacity))
             for each in trial.findings
         )
-        no_size = "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
-        too_long = "a full-length request takes too many steps to play"
-        may_not_fit = not longest and is_pool_known and config.pool < capacity.needed
-        seats = config.max_running if self.given.gpu or "max_num_seqs" in question.settings else inf
-        can_run_short = seats > max(1, capacity.requests or 0)
-        has_graphs = not is_eager and is_pool_known
-        doubts = (
-            *trial.doubts,
-            *applying({no_size: derived.is_media_size_assumed, f"{too_long}, and may not fit": may_not_fit}),
-            *(_graph_doubts(config) if has_graphs else ()),
-            *(
-                f"the known fault {each.id} did not show, and cannot be ruled out. It takes: {each.settings}"
-                for each in untried(config, release, can_run_short)
-                if not faults
-            ),
-        )
-        has_defaults = not {"max_num_batched_tokens", "max_num_seqs"} <= question.settings.keys()
+        has_defaults = not self.given.gpu and not {"max_num_batched_tokens", "max_num_seqs"} <= question.settings.keys()
+        needs_blocks = _has_states(config) and not (is_eager or is_pool_known)
         assumed = {
             "a pool of at least the size above (--num-blocks)": not is_pool_known,
-            f"a pool of at least {config.max_running} blocks, for CUDA graphs": (
-                _has_states(config) and not (is_eager or is_pool_known)
-            ),
-            "the figures are for a GPU with less than 70 GiB, or an A100 (--gpu-memory)": (
-                has_defaults and not self.given.gpu
-            ),
+            f"a pool of at least {config.max_running} blocks, for CUDA graphs": needs_blocks,
+            "the figures are for a GPU with less than 70 GiB, or an A100 (--gpu-memory)": has_defaults,
         }
-        if not doubts and not faults:
-            doubts = tuple(self._on_larger_gpus(question, config, has_graphs))
-            doubts += tuple(self._in_a_small_pool(trial)) if can_run_short else ()
         return replace(
             report,
             found=(*trial.findings, *{each.key: each for each in trial.loop.found if each.excuse}.values()),
             faults=faults,
-            doubts=doubts,
+            doubts=tuple(self._doubts(question, trial, capacity, has_graphs=is_pool_known and not is_eager)),
             stats=trial.loop.stats,
             statements=tuple(trial.statements),
             not_checked=trial.loop.stats.unjudged,
-            remarks=(*remarks, *applying({too_long: not longest})),
+            remarks=(*remarks, *applying({TOO_LONG: not longest})),
             assumed=(*derived.assumed, *applying(assumed)),
             config=config,
             layout=trial.layout,
             capacity=capacity,
         )
+
+    def _doubts(self, question: Derive, trial: Trial, capacity: Capacity, has_graphs: bool) -> list[str]:
+        """Why the absence of a fault would mean nothing."""
+        config = trial.derived.config
+        doubts = [*trial.doubts, *(_graph_doubts(config) if has_graphs else ())]
+        if trial.derived.is_media_size_assumed:
+            doubts.append(
+                "the model's config does not state the size of its largest image, video or clip (--media-tokens)"
+            )
+        if trial.findings:
+            return doubts
+        if capacity.pool and capacity.pool < capacity.needed and not longest_request(trial.layout):
+            doubts.append(f"{TOO_LONG}, and may not fit")
+        seats = config.max_running if self.given.gpu or "max_num_seqs" in question.settings else inf
+        can_run_short = seats > max(1, capacity.requests or 0)
+        for fault in untried(config, self.worker.ready.version, can_run_short):
+            doubts.append(f"the known fault {fault.id} did not show, and is not ruled out. It takes: {fault.settings}")
+        small_pool = self._in_a_small_pool(trial) if can_run_short else ()
+        return doubts or [*self._on_larger_gpus(question, config, has_graphs), *small_pool]
 
     def _on_larger_gpus(self, question: Derive, config: Config, has_graphs: bool) -> Iterator[str]:
         """A pass must hold whatever the GPU, if that is not given."""
@@ -164,7 +162,7 @@ class Linter:
         pool = max(sufficient_pools(replace(layout, max_model_len=length)), default=MAX_BLOCKS)
         small = replace(config, max_model_len=length, pool_blocks=pool + pool // 2, pool_override=0)
         where = f"in a pool that runs short ({small.pool} blocks, with requests of up to {length} tokens)"
-        return (f"{where} {doubt}" for doubt in self._doubts_about(replace(trial.derived, config=small)))
+        yield from (f"{where} {doubt}" for doubt in self._doubts_about(replace(trial.derived, config=small)))
 
     def _doubts_about(self, derived: Derived) -> list[str]:
         trial = Trial(self.target, derived)
