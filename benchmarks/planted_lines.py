@@ -1,7 +1,7 @@
 """Is the line of a planted fault among the three that a report shows? Usage: planted_lines.py [NUMBER...]
 
 Each edit changes one line of vLLM 0.36.0. The ordinary search runs until it has a new fault that the release does not
-have. That finding's lines are then ranked twice: by the runs alone, and with the release as the base.
+have. That finding's lines are ranked by the runs alone, as `check` does for a checkout, and with `--against`.
 """
 
 import sys
@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kvspec.files.baselines import Entry
+from kvspec.profiles.catalogue import faults
 from kvspec.search.plan import Plan
 from kvspec.search.searching import search
 from kvspec.spec.features import FEATURES
@@ -22,6 +24,8 @@ RELEASE, SCENARIOS = "0.36.0", 800
 SCHEDULER, STOPS = "v1/core/sched/scheduler.py", "v1/core/sched/utils.py"
 MANAGER, GROUPS = "v1/core/kv_cache_manager.py", "v1/core/single_type_kv_cache_manager.py"
 POOL, ENCODER = "v1/core/block_pool.py", "v1/core/encoder_cache_manager.py"
+KNOWN = tuple(Entry("", frozenset(), frozenset(), None, fault=fault.name) for fault in faults())
+"""A baseline, so that no time goes into shrinking the release's own faults."""
 EDITS = [
     (SCHEDULER, "0 < long_prefill_token_threshold < num_new_tokens", "0 < long_prefill_token_threshold < 0"),
     (SCHEDULER, "- self.num_sampled_tokens_per_step,", "- self.num_sampled_tokens_per_step - 1,"),
@@ -46,8 +50,8 @@ EDITS = [
 ]
 
 
-def places(number: int, base: Target) -> tuple[bool, bool, bool]:
-    """Whether it is found as new, and whether its line is shown without the base and with it."""
+def places(number: int, base: Target) -> tuple[bool, ...]:
+    """Whether it is found as new, and whether each way of ranking shows its line."""
     with TemporaryDirectory() as folder:
         name, line = planted(RELEASE, Path(folder), *EDITS[number - 1])
         with open_engine(name, frozenset(FEATURES)) as head:
@@ -55,18 +59,20 @@ def places(number: int, base: Target) -> tuple[bool, bool, bool]:
             def news(loop):
                 return [each for each in loop.found if not each.fault and not base.examine(each.scenario).finding]
 
-            found = news(search(head, Plan(1, scenarios=SCENARIOS), until=lambda loop: bool(news(loop))))
+            plan = Plan(1, scenarios=SCENARIOS)
+            found = news(search(Triage(head, baseline=KNOWN), plan, until=lambda loop: bool(news(loop))))
             if not found:
                 print(f"{number}: {line} is not found", flush=True)
-                return False, False, False
-            alone = [*map(str, found[0].lines)]
-            against = [*map(str, Triage(head, base).located(replace(found[0], lines=())).lines)]
-    print(f"{number}: {line} {found[0].key}: alone {line in alone}, against {line in against}; {alone}", flush=True)
-    return True, line in alone, line in against
+                return False, False, False, False
+            alone = [each for each in found[0].lines if not each.is_local]
+            against = Triage(head, base).located(replace(found[0], lines=())).suspects
+    shown = [line in map(str, lines) for lines in (alone, found[0].suspects, against)]
+    print(f"{number}: {line} breaks {found[0].key}: {shown}, {', '.join(map(str, alone))}", flush=True)
+    return True, *shown
 
 
 if __name__ == "__main__":
     numbers = [*map(int, sys.argv[1:])] or range(1, len(EDITS) + 1)
     with open_engine(f"vllm@{RELEASE}", frozenset()) as release:
-        new, alone, against = map(sum, zip(*(places(number, release) for number in numbers), strict=True))
-    print(f"of {len(numbers)}: {new} found as new; the line is shown for {alone} alone, and for {against} with a base")
+        counts = map(sum, zip(*(places(number, release) for number in numbers), strict=True))
+    print("of {}: {} found as new; shown {} alone, {} for a checkout, {} with a base".format(len(numbers), *counts))

@@ -22,7 +22,7 @@ def heading(row: Row) -> str:
 
 def cause_sections(finding: AnyFinding) -> dict[str, list[str]]:
     if not (fault := fault_called(finding.fault)):
-        suspects = [f"{line} in {line.function}: {line.code}" for line in finding.lines]
+        suspects = [f"{line} in {line.function}: {line.code}" for line in finding.suspects]
         reach = [_GROWS[finding.grows]] if isinstance(finding, Finding) and suspects else []
         return {"reach": reach, "suspect": suspects}
     place = f"{finding.lines[0]} in {finding.lines[0].function}" if finding.lines else ""
@@ -36,7 +36,7 @@ def cause_sections(finding: AnyFinding) -> dict[str, list[str]]:
 
 
 def row_fields(row: Row) -> dict[str, Any]:
-    lines = [] if row.known else row.witness.lines
+    lines = row.witness.suspects
     return known_fields(row.known) | {
         "title": row.title,
         "harm": row.harm,

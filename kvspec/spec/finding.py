@@ -12,6 +12,9 @@ from kvspec.spec.features import features_of
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.trace import Outcome, Run
 
+SHOWN = 3
+"""How many lines a report gives for a new fault."""
+
 
 @dataclass(frozen=True)
 class Place:
@@ -57,6 +60,8 @@ class Line:
     number: int
     function: str
     code: str
+    is_local: bool = False
+    """It is listed because a checkout differs from its release there, which says nothing of which fault it is."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.number}"
@@ -75,11 +80,12 @@ class Cause:
         """By the catalogue if it has either, or else by the engine's likeliest lines, or else by what shows."""
         if self.fault or other.fault:
             return self.fault == other.fault
-        if not (self.lines or other.lines):
+        ours, theirs = ([line for line in each.lines if not line.is_local] for each in (self, other))
+        if not (ours or theirs):
             return (self.key, self.needs) == (other.key, other.needs)
         if self.key.startswith("no-crash") and other.key.startswith("no-crash"):
-            return self.lines[:1] == other.lines[:1]
-        return not {*self.lines[:1]}.isdisjoint(other.lines) or not {*other.lines[:1]}.isdisjoint(self.lines)
+            return ours[:1] == theirs[:1]
+        return any(line in theirs for line in ours[:1]) or any(line in ours for line in theirs[:1])
 
 
 class OtherScenario(Protocol):
@@ -116,6 +122,10 @@ class AnyFinding(ABC):
         """Its key, with the line that raised if it is a crash: one function can have many assertions."""
         place = re.search(r" \(\S+:\d+\)", self.violation.message) if self.violation.property == "no-crash" else None
         return self.key + (place[0] if place else "")
+
+    @property
+    def suspects(self) -> list[Line]:
+        return [] if self.fault else [*{str(line): line for line in self.lines}.values()][:SHOWN]
 
     @property
     def cause(self) -> Cause:

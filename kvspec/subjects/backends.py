@@ -126,7 +126,10 @@ def open_engine(
         name = "" if engine.scheduler or engine.connector or engine.settings else f"{engine.name}-{ready.version}"
         release = ready.version if re.fullmatch(VERSION_PATTERN, ready.version, re.VERBOSE | re.IGNORECASE) else ""
         target = Target(worker, ready.description, ready.lacking, name, ready.sizes, text, waivers or {})
-        yield replace(target, family=engine.name, release=release, code=Code(ready.folders))
+        installed = [path for path in how.paths if path not in engine.paths]
+        hidden = {name: path for name in ready.folders for path in installed if (path / name).exists()}
+        code = Code(ready.folders, Code(ready.folders | hidden) if engine.paths and hidden else None)
+        yield replace(target, family=engine.name, release=release, code=code)
 
 
 def lines_of(subject: Subject) -> Reached:

@@ -12,6 +12,8 @@ from kvspec.spec.finding import Line
 class Code:
     folders: Mapping[str, Path] = field(default_factory=dict)
     """Where each of its top-level packages is. A file is named from there, as in `vllm/v1/request.py`."""
+    published: "Code | None" = None
+    """For a checkout, the release that it was named with."""
 
     def root(self, file: str) -> Path | None:
         return self.folders.get(Path(file).parts[0].removesuffix(".py"))

@@ -6,19 +6,20 @@ failing runs from the passing ones (Ochiai's measure). A change's own lines, and
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from math import sqrt
 
 from kvspec.engines.worker.messages import Jump
-from kvspec.spec.finding import Finding, Line
+from kvspec.spec.finding import SHOWN, Finding, Line
 from kvspec.spec.scenario import Scenario
 from kvspec.subjects.backends import Target
+from kvspec.subjects.code import Code
 from kvspec.triage import moves
 
 NEIGHBOURS = 40
-SHOWN = 3
 MOST_TOKENS = 20_000
 """A larger scenario is too slow to run forty more times, line by line."""
 
@@ -59,11 +60,22 @@ class Suspects:
         return scores
 
     def likeliest(self, base: Target | None = None) -> tuple[Line, ...]:
-        changed = {file: _changed(file, base, self.target) for file in {file for file, _ in self.scores}}
-        touched = [(file, number) for file, number in self.scores if number in changed[file]]
-        frame = [self.raised_at] if self.raised_at else []
-        ranked = dict.fromkeys([*touched[: SHOWN - len(frame)], *frame, *self.scores])
-        return tuple(self.target.code.line(*place) for place in islice(ranked, SHOWN))
+        code, frame = self.target.code, [self.raised_at] if self.raised_at else []
+        # The lines that merely follow a listed one would take up the other places.
+        ties = (jump for jump in self.jumps if self.scores.get((jump.file, jump.to)) == self.scores[jump[:2]])
+        following = {(jump.file, jump.to) for jump in ties if jump.line < jump.to}
+        touched = self._touched(base.code) if base else []
+        ranked = [*touched, *frame, *(each for each in self.scores if each not in following)]
+        lines = [code.line(*place) for place in islice(dict.fromkeys(ranked), SHOWN)]
+        local = [] if base else [replace(code.line(*place), is_local=True) for place in self._touched(code.published)]
+        return *local, *lines
+
+    def _touched(self, before: Code | None) -> list[Place]:
+        """The likeliest of the lines that have changed. They leave one place to the others."""
+        if before is None:
+            return []
+        changed = {file: _changed(before.text(file), self.target.code.text(file)) for file in dict(self.ran)}
+        return [(file, number) for file, number in self.scores if number in changed[file]][: SHOWN - 1]
 
 
 def _neighbours(scenario: Scenario) -> Iterator[Scenario]:
@@ -84,10 +96,9 @@ def _neighbours(scenario: Scenario) -> Iterator[Scenario]:
             yield each
 
 
-def _changed(file: str, base: Target | None, head: Target) -> set[int]:
-    """The lines that are not the base's. Where some were deleted, those on either side."""
-    if base is None:
-        return set()
-    edits = SequenceMatcher(None, base.code.text(file), head.code.text(file)).get_opcodes()
-    spans = (range(start, end + 2) if tag == "delete" else range(start + 1, end + 1) for tag, *_, start, end in edits)
-    return {number for (tag, *_), span in zip(edits, spans, strict=True) if tag != "equal" for number in span}
+def _changed(before: list[str], after: list[str]) -> set[int]:
+    """The numbers of the lines that are new. Where some were deleted, those on either side."""
+    numbers: set[int] = set()
+    for tag, _, _, start, end in SequenceMatcher(None, before, after).get_opcodes() if before != after else ():
+        numbers.update(() if tag == "equal" else (start, start + 1) if tag == "delete" else range(start + 1, end + 1))
+    return numbers

@@ -78,9 +78,12 @@ def test_a_planted_fault_with_a_known_key_is_new_and_has_its_line(engine, tmp_pa
     base = engine("vllm@0.36.0")
     with open_engine(name, frozenset()) as head:
         (row,) = replay(Triage(head, base), scenario(add("a", 17, 9), groups=(Group("window", 3),))).rows
+        (alone,) = replay(head, row.witness.scenario).found
         (old_row,) = replay(head, witness("whole-load-window")).rows
     assert row.witness.key == old_row.witness.key == "kv-lifetime:not-held:window"
     assert (row.is_new, row.reach, str(row.witness.lines[0])) == (True, "plausible", line)
+    # The release shows the edit too, but an edit that every run passes must not make all faults one.
+    assert (str(alone.suspects[0]), alone.cause.is_same(replace(alone.cause, lines=alone.lines[:1]))) == (line, False)
     assert row.witness.lines[0].function == "SlidingWindowManager.get_num_skipped_tokens"
 
 
