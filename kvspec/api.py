@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 
+from kvspec.report.faults import cause_sections
 from kvspec.report.text import trace_lines
 from kvspec.report.words import printable
 from kvspec.search.kinds import SCHEDULING
 from kvspec.search.opening import Engines
+from kvspec.search.results import Report
 from kvspec.search.searching import replay
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import AnyFinding
@@ -15,21 +16,30 @@ from kvspec.spec.scenario import Scenario
 from kvspec.subjects.verdict import Subject, Verdict
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
+class Result(str):
+    """It is its own text, since pytest cuts any other message of an `assert` to 240 characters."""
+
     verdict: Verdict
-    engine: str
-    """What ran, with its version."""
     finding: AnyFinding | None
     reason: str
     """Why the verdict is neither "holds" nor "violated"."""
     not_checked: tuple[str, ...]
 
+    @classmethod
+    def of(cls, report: Report) -> "Result":
+        finding = next(iter(report.found), None)
+        waived = (f"{clause}: waived: {why}" for clause, why in report.about.waivers.items())
+        gaps = (*report.not_checked, *waived)
+        lines = [f"{report.verdict} on {report.about.description}" + (f": {report.reason}" if report.reason else "")]
+        if finding:
+            lines += trace_lines(finding)
+            lines += (f"  {label:8}{row}" for label, rows in cause_sections(finding).items() for row in rows)
+        result = cls("\n".join(map(printable, [*lines, *(f"not checked: {gap}" for gap in gaps)])))
+        result.verdict, result.finding, result.reason, result.not_checked = report.verdict, finding, report.reason, gaps
+        return result
+
     def __repr__(self) -> str:
-        """pytest shows this when `assert ..., result` fails."""
-        lines = [printable(f"{self.verdict} on {self.engine}" + (f": {self.reason}" if self.reason else ""))]
-        lines += trace_lines(self.finding) if self.finding else ()
-        return "\n".join([*lines, *(printable(f"not checked: {gap}") for gap in self.not_checked)])
+        return str(self)
 
     def __bool__(self) -> bool:
         """So that a bare `assert engine.run(...)` cannot pass on a violation."""
@@ -46,12 +56,7 @@ class RunningEngine:
             raise KvspecError("the engine has been closed; call `run` inside its `with` block")
         if not isinstance(scenario, Scenario):
             raise TypeError(f"run takes a Scenario, not a {type(scenario).__name__}; kvspec.load_scenario reads a file")
-        report = replay(self._subject, scenario)
-        not_checked = (
-            *report.not_checked,
-            *(f"{clause}: waived: {why}" for clause, why in report.about.waivers.items()),
-        )
-        return Result(report.verdict, report.about.description, report.result.finding, report.reason, not_checked)
+        return Result.of(replay(self._subject, scenario))
 
 
 @contextmanager

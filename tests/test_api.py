@@ -17,6 +17,7 @@ def test_the_documented_test_fails_with_the_finding_as_text(pytester, engine, st
     assert result.ret == status
     if status:
         result.stdout.re_match_lines([r"E .*violated on the reference", r"E +progress:zero-tokens", r"E +events +add"])
+        result.stdout.re_match_lines([r"E +steps ", r"E +fault +mamba-rounding"])
 
 
 @pytest.mark.vllm
@@ -35,6 +36,11 @@ def test_the_fixture_takes_the_projects_engine_and_waivers(pytester):
     pytester.runpytest_inprocess().assert_outcomes(passed=1)
 
 
+def test_naming_an_engine_that_no_test_uses_is_an_error(pytester):
+    pytester.makepyfile("def test_other():\n    assert len('a') == 1")
+    assert pytester.runpytest_inprocess("--kvspec-engine=reference").ret == pytest.ExitCode.USAGE_ERROR
+
+
 def test_a_result_says_why_and_is_true_only_if_it_holds():
     with kvspec.open_engine("reference@vllm-0.16.0") as engine:
         hang = engine.run(kvspec.load_scenario(ROOT / "docs/findings/mamba-rounding.json"))
@@ -43,6 +49,7 @@ def test_a_result_says_why_and_is_true_only_if_it_holds():
         with pytest.raises(TypeError, match="load_scenario"):
             engine.run("hang.json")
     assert (hang.verdict, hang.finding.fault, bool(hang)) == ("violated", "mamba-rounding", False)
+    assert "mamba-rounding (hang)" in repr(hang)
     assert (refused.verdict, refused.reason in repr(refused), bool(refused)) == ("refused", True, False)
     with pytest.raises(kvspec.KvspecError, match="closed"):
         engine.run(scenario())

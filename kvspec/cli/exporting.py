@@ -18,6 +18,7 @@ from kvspec.files.settings import load_settings, with_paths
 from kvspec.files.writing import write_atomically
 from kvspec.report.bug_report import Attached, Sighting, bug_report
 from kvspec.report.words import printable, title
+from kvspec.search.searching import replay
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
@@ -37,13 +38,13 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
     if parse_engine(name).name == "reference":
         raise KvspecError("the reference has no upstream to report to; name a real engine, as in vllm@0.16.0")
     with live_progress() as progress, open_engine(name, features_of(scenario), progress) as target:
-        result = target.examine(scenario)
-        if not result.finding:
+        result = replay(target, scenario)
+        if not isinstance(finding := next(iter(result.found), None), Finding):
             outcome = ": ".join(filter(None, [result.verdict, result.reason]))
             raise KvspecError(printable(f"{path} has no finding on {name} ({outcome}). {_FOR_A_DIFFERENCE}"))
         progress("running the test", None)
-        files, why_not_short = exported_files(result.finding, target)
-    print(printable(title(result.finding)))
+        files, why_not_short = exported_files(finding, target)
+    print(printable(title(finding)))
     if why_not_short:
         print(printable(f"the test imports kvspec. There is none without it: {why_not_short}"))
     for file, text in files.items():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kvspec.contract.catalogue import CATALOGUE
 from kvspec.engines.names import EngineName
+from kvspec.report.faults import cause_sections
 from kvspec.report.markdown import block, code
 from kvspec.report.steps import step_table
 from kvspec.report.words import event_text, knobs, title
@@ -37,6 +38,7 @@ def bug_report(finding: Finding, seen: Sighting, test: Attached) -> str:
         events[EVENTS_SHOWN:] = [f"and {len(events) - EVENTS_SHOWN} more, which are in the test"]
     steps, special = step_table(finding.run.trace), list(knobs(finding).values())
     module = seen.engine.scheduler.rpartition(".")[0]
+    cause = [f"{label}: {row}" for label, rows in cause_sections(finding).items() for row in rows]
     parts = [
         f"# {headline}",
         f"On {_engine(seen)}:",
@@ -57,6 +59,7 @@ def bug_report(finding: Finding, seen: Sighting, test: Attached) -> str:
         *(["A row has the step's number, `request start+tokens` for its work, and the free blocks."] if steps else []),
         "## Expected",
         f"{expected} If the config cannot be served, the engine refuses it at start-up.",
+        *(["## Cause", block(cause)] if cause else []),
         "## To reproduce",
         f"Run the attached test in a Python that has pytest{' and kvspec' * test.needs_kvspec}, and imports "
         f"{seen.engine.name}{f' and {code(module)}' if module else ''}. For a source tree, put its folder on "

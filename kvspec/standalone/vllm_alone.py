@@ -6,13 +6,14 @@ legal, but may hide the fault. So only running the test shows that it is any goo
 
 import json
 from dataclasses import dataclass
-from math import ceil
 
 from kvspec.engines.vllm.models import KINDS
+from kvspec.spec.arithmetic import blocks_for, round_up
 from kvspec.spec.config import Config
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
 from kvspec.spec.layout import GroupLayout
+from kvspec.spec.scenario import Add, Input, Scenario
 from kvspec.spec.trace import Scheduled
 from kvspec.standalone.events import Transcript
 from kvspec.standalone.source import Code, keywords, literal, render
@@ -115,9 +116,16 @@ def short_test(finding: Finding, flags: dict[str, str], release: Release) -> str
         copies=any(isinstance(record, Scheduled) and record.copies for record in finding.run.trace),
         proposed=proposed,
         accepted=min(right, proposed),
-        # Enough for a token a step, with everything computed four times.
-        steps=ceil(4 * scenario.tokens / 1000) * 1000,
+        steps=_enough_steps(scenario),
     )
+
+
+def _enough_steps(scenario: Scenario) -> int:
+    """To compute everything four times, one request after another, in chunks of at most a block."""
+    config, turns = scenario.config, [each for each in scenario.events if isinstance(each, Add | Input)]
+    chunk = min(config.block_size, max(1, config.token_budget // 2), config.long_prefill_threshold or config.block_size)
+    steps = sum(int(blocks_for(turn.prompt_length, chunk)) + turn.max_tokens for turn in turns)
+    return round_up(4 * steps, 1000)
 
 
 def _model(config: Config) -> dict[str, object]:

@@ -12,6 +12,7 @@ from kvspec.engines.launching import launch
 from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
 from kvspec.profiles.catalogue import WITNESSES
+from kvspec.search.searching import replay
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import Violation
 from kvspec.spec.scenario import Abort, Reset, Step
@@ -28,10 +29,11 @@ FINDING = OLD.examine(load_scenario(HANG)).finding
 @pytest.mark.vllm
 def test_the_mamba_hang_fails_on_its_release_and_passes_on_the_next(engine, tmp_path):
     target = engine("vllm@0.16.0")
-    files, why_not_short = exporting.exported_files(target.examine(load_scenario(HANG)).finding, target)
+    files, why_not_short = exporting.exported_files(replay(target, load_scenario(HANG)).found[0], target)
     (_, report), (name, test) = files.items()
     assert (why_not_short, "kvspec" in test, test.count("\n") < 70) == ("", False, True)
     assert all(words in report for words in ("vLLM 0.16.0", "--mamba-cache-mode align", "schedule nothing", name))
+    assert "vllm/v1/core/sched/scheduler.py:" in report.partition("## Cause")[2]
     assert not any(str(folder) in report + test for folder in (ROOT, os.environ["HOME"] + "/"))
     (tmp_path / name).write_text(test)
     result = run_on_release(tmp_path / name, "0.17.0")
