@@ -24,6 +24,8 @@ class Damage(NamedTuple):
     """The blocks that it leaves with garbage."""
     garbage: set[str]
     """The requests whose result is garbage."""
+    restarted: set[str]
+    """The requests that a later step has admitted afresh."""
 
 
 class FailedLoads:
@@ -32,7 +34,7 @@ class FailedLoads:
         self.in_flight: deque[Damage] = deque()
 
     def mark_garbage(self, step: Scheduled, chunks: list[Chunk]) -> None:
-        damage = Damage(set(), set(), set())
+        damage = Damage(set(), set(), set(), set())
         self.in_flight.append(damage)
         for load in step.traffic.loaded:
             if load.fails:
@@ -57,8 +59,12 @@ class FailedLoads:
         table = [*(() if work.admitted else chunk.request.tables[0]), *(work.new_blocks[0] if work.new_blocks else ())]
         read = table[group.first_read(chunk.start) // group.block_size : blocks_for(chunk.start, group.block_size)]
         written = table[chunk.start // group.block_size : blocks_for(chunk.end, group.block_size)]
+        for each in self.in_flight:
+            if work.admitted and each is not damage:
+                each.restarted.add(name)
         chunk.is_garbage = any(
-            name in each.failed & each.garbage or each.blocks.intersection(read) for each in self.in_flight
+            name in (each.failed & each.garbage) - each.restarted or each.blocks.intersection(read)
+            for each in self.in_flight
         )
         if chunk.is_garbage:
             damage.garbage.add(name)

@@ -84,6 +84,8 @@ def _may_end_early(history: History, request: Request, output: Output) -> bool:
         return False
     damage = history.failed_loads.in_flight
     has_failed = (damage and request.name in damage[0].failed) or any(request.name in each.garbage for each in damage)
+    # One that waits for a load of its own may hold a bad block through a prefix hit.
+    has_failed = has_failed or bool(damage and any(map(damage[0].blocks.intersection, request.held)))
     return request.has_bad_grammar or (has_failed and history.layout.load_failure == "fail")
 
 

@@ -27,4 +27,7 @@ def wait_is_over(history: History, _: Idle) -> Iterator[Violation]:
 
 
 def _is_under_way(request: Request) -> bool:
+    """A preemption that recovers from a failed load shows only in the next step, and there may be none."""
+    if request.running and request.has_bad_kv:
+        return False
     return request.running or ("load" in request.waited_for and any(request.held))

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, add, report, scenario, searched
 
 from kvspec.files.scenarios import load_scenario
-from kvspec.spec.scenario import Load
+from kvspec.spec.scenario import Load, Pause, Reset, Step
 from kvspec.subjects.backends import open_engine
 from kvspec.subjects.verdict import examine
 
@@ -77,3 +77,21 @@ def test_a_preemption_that_recovers_from_a_failed_load_is_no_fault(engine):
     failing = add("a", 40, 3, loads=(Load(32, steps=0, fails_at=16),))
     result = engine("vllm@0.36.0").examine(scenario(failing, connector="consumer", load_failure="recompute"))
     assert (result.verdict, result.situations["failed-load"], result.situations["preemption"]) == ("holds", 1, 1)
+
+
+FAILING = add("a", 40, loads=(Load(32, steps=0, fails_at=8),))
+RECOVERIES = {
+    "a fresh start before the failure is heard": ([Step(), Reset(preempt=True)], {"async_steps": True}),
+    "a preemption that no step follows": ([Step(), Pause("wait"), Step()], {}),
+    "an error for a request that shares the bad block": (
+        [add("b", 40, segment="a", loads=(Load(40),))],
+        {"prefix_cache": True, "load_failure": "fail"},
+    ),
+}
+
+
+@pytest.mark.parametrize("recovery", RECOVERIES)
+def test_after_a_failed_load_this_is_no_fault(engine, recovery):
+    events, knobs = RECOVERIES[recovery]
+    case = scenario(FAILING, *events, **{"connector": "consumer", "load_failure": "recompute"} | knobs)
+    assert outcome(engine("vllm@0.36.0"), case) == "holds"
