@@ -117,6 +117,7 @@ _SINCE_0_35 = (
 )
 _ONLY_0_35 = (gaps.NoSynchronousState, gaps.NoTurnEndAtAnEdge)
 _SINCE_0_36 = (
+    gaps.NoLoadBehindAFailedOne,
     transfer.NoLoadAfterAFailure,
     transfer.PreemptsAfterAFailedLoad,
     blocks.ReservesTheLoadedState,

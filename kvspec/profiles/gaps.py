@@ -3,7 +3,7 @@
 In most of these a release's own books are already wrong, in ways that only a copy of its code would match.
 """
 
-from kvspec.harness.outside import Offer
+from kvspec.harness.outside import Offer, targets
 from kvspec.reference.request import Chunk, Request, Tables
 from kvspec.reference.results import Results
 from kvspec.reference.scheduler import Scheduler
@@ -13,7 +13,7 @@ from kvspec.spec.errors import Unsupported
 from kvspec.spec.features import features_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.trace import Output, WasReset
+from kvspec.spec.trace import Loading, Output, WasReset
 
 _FIRST_FEATURES = {"prefix-cache", "window", "chunked-local", "mamba", "priority", "abort", "async", "spec-decode"}
 _MICROBATCH: Tokens = 4096
@@ -104,6 +104,17 @@ class NoSecondLoadIntoACachedBlock(Scheduler):
             is_cached = any(block in self.kv.pool.keys for table in request.tables for block in table)
             _gap(is_cached, "a second load into a cached block")
         return offer
+
+
+class NoLoadBehindAFailedOne(Scheduler):
+    """A load is not followed if it comes after a hit on a block of another's load that fails."""
+
+    def recover(self, failed: list[Loading]) -> set[str]:
+        synchronous = (load for load in failed if load.synchronous)
+        bad = {block for load in synchronous for _, _, block in targets(self.layout, load, load.good_end)}
+        loading = (request for request in self.waiting if request.waits_for == "load")
+        _gap(any(bad.intersection(request.tables[0]) for request in loading), "a load behind one that fails")
+        return super().recover(failed)
 
 
 class NoCachedState(Scheduler):

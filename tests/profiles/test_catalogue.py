@@ -17,7 +17,7 @@ from kvspec.spec.config import Group
 from kvspec.spec.scenario import Add, Load
 from kvspec.subjects.backends import InProcess, open_engine, quietly
 from kvspec.subjects.verdict import examine
-from kvspec.triage.attribution import attributed
+from kvspec.triage.attribution import by_profile
 
 RELEASES = ["0.16.0", "0.35.0", "0.36.0"]
 OF_VLLM = [fault for fault in faults() if fault.engine == "vllm"]
@@ -108,7 +108,7 @@ def test_a_request_that_starves_behind_a_stuck_one_is_the_same_fault(name):
     with open_engine("reference@vllm-0.36.0", frozenset()) as target:
         failure = target.examine(STARVED_BY[name]).finding
         assert failure.key.startswith("progress:never-fits")
-        assert attributed(failure, target).fault == name
+        assert by_profile(failure, target).fault == name
 
 
 def test_a_key_alone_names_no_fault():
