@@ -20,6 +20,7 @@ from kvspec.engines.install.environment import ENVIRONMENT, OVERLAYS
 from kvspec.engines.install.pip import pip
 from kvspec.engines.install.releases import BY_ENGINE, VLLM, Releases, published
 from kvspec.engines.install.unpacking import WHEEL_PLATFORMS
+from kvspec.engines.vllm.real import launch as real_runner
 
 HEADER = "# Written by .ci/lock_engines.py. Do not edit.\n"
 METADATA = Path(__file__).parents[1] / "build/metadata"
@@ -110,6 +111,9 @@ def main() -> None:
             if pins != previous:
                 text += f'"{release}" = {json.dumps(pins)}\n'
             previous = pins
+    # Triton's interpreter has no tie to a build of torch, and needs no other package.
+    triton = uv_compile("--no-deps", "--python-platform=linux", requirements=["triton"]).stdout.split()
+    text += f'\n[{real_runner.LOCK_TABLE}]\n"{real_runner.OLDEST}" = {json.dumps(triton)}\n'
     OVERLAYS.write_text(text)
 
 

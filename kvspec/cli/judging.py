@@ -28,11 +28,13 @@ CANNOT_TELL = 125
 """The exit status with which `git bisect run` skips a commit."""
 
 
-def check(engine: str | None, options: SearchOptions, against: str | None, outputs: Outputs) -> int:
+def check(
+    engine: str | None, options: SearchOptions, against: str | None, outputs: Outputs, confirm: bool = False
+) -> int:
     settings = load_settings(Path.cwd())
     base = None if against is None else session.engine_name(against, settings)
     engines = Engines(session.engine_name(engine, settings), base=base, waivers=waivers_set(settings))
-    return run_search(engines, options, settings, outputs)
+    return run_search(engines, options, settings, outputs, confirm)
 
 
 def diff(

@@ -79,6 +79,7 @@ def check(
     coverage: Annotated[
         Path | None, typer.Option(metavar="FILE", help="List the engine's lines that never ran.")
     ] = None,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Try each fault on vLLM's own model runner.")] = False,
     json: Json = None,
     junit: Junit = None,
     out: Out = None,
@@ -92,7 +93,7 @@ def check(
     options = SearchOptions(
         time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage
     )
-    raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary)))
+    raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary), confirm))
 
 
 @app.command()
@@ -179,6 +180,22 @@ def replay(
     from kvspec.cli.outputs import Outputs
 
     raise typer.Exit(judging.replay(scenario, engine, git_bisect, Outputs(json, junit, out, summary)))
+
+
+@app.command()
+def confirm(
+    scenario: ScenarioFile,
+    engine: Engine = None,
+    json: Json = None,
+    junit: Junit = None,
+    out: Out = None,
+    summary: JobSummary = None,
+) -> None:
+    """Run one saved scenario on vLLM's own model runner and attention, on the CPU."""
+    from kvspec.cli import confirming
+    from kvspec.cli.outputs import Outputs
+
+    raise typer.Exit(confirming.confirm(scenario, engine, Outputs(json, junit, out, summary)))
 
 
 @app.command()

@@ -9,6 +9,8 @@ from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.cli.planning import SearchOptions, planned
+from kvspec.confirm.confirming import confirm_faults
+from kvspec.confirm.runner import open_runner
 from kvspec.engines.install.store import Progress
 from kvspec.files.baselines import Baseline, Entry, baseline_text, load_baseline
 from kvspec.files.corpus import keep_in_corpus
@@ -26,7 +28,9 @@ from kvspec.spec.errors import KvspecError
 from kvspec.triage.baselines import owned_by, replay_baseline, updated
 
 
-def run_search(engines: Engines, options: SearchOptions, settings: Settings, outputs: Outputs) -> int:
+def run_search(
+    engines: Engines, options: SearchOptions, settings: Settings, outputs: Outputs, confirm: bool = False
+) -> int:
     """Reads every file and checks every path first, before an engine takes its time to start."""
     kind, outputs = kind_of(*engines.names), outputs.with_folder(settings)
     corpus = options.corpus or (Path(settings.corpus) if settings.corpus else None)
@@ -75,6 +79,9 @@ def run_search(engines: Engines, options: SearchOptions, settings: Settings, out
             report = replace(
                 report, found=tuple(replace(each, excuse=each.excuse or Entry.of(each).excuse) for each in report.found)
             )
+        if confirm:
+            with open_runner(engines.engine, progress) as runner:
+                report = confirm_faults(report, runner, interrupts.stopped)
         if options.coverage:
             files[options.coverage] = coverage_text(report.coverage)
         # A count must give the same scenarios next time, so it leaves the corpus as it is.

@@ -5,6 +5,7 @@ from typing import Any, Self
 from kvspec.engines.inquiries import Derive, Parse
 from kvspec.engines.names import EngineName
 from kvspec.engines.process import Launch, WorkerProcess
+from kvspec.engines.vllm.real.observed import Observed
 from kvspec.engines.worker.messages import Died, Reached, Ready, Restart, Setup, Traced, Way
 from kvspec.spec.config import Config
 from kvspec.spec.errors import KvspecError
@@ -56,7 +57,7 @@ class Worker(WorkerProcess[Ready]):
         self.scenarios *= isinstance(reply, Way)
         return reply if isinstance(reply, Way) else None
 
-    def ask(self, question: Config | Parse | Derive | Reached) -> Any:
+    def ask(self, question: Config | Parse | Derive | Reached | Observed) -> Any:
         self._send(question)
         if isinstance(reply := self._receive(), Died):
             raise KvspecError(f"{self.crash(reply).detail}: {self._last_words()}")

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from kvspec.files.writing import write_atomically
 from kvspec.report.faults import cause_sections, heading
 from kvspec.report.saved import Saved, by_row
-from kvspec.report.text import notes, verdict_line
+from kvspec.report.text import grade_text, notes, verdict_line
 from kvspec.report.words import printable, title
 from kvspec.search.results import Report
 
@@ -26,7 +26,8 @@ def write_index(report: Report, findings: list[Saved], folder: Path) -> Path | N
             "heading": heading(row),
             "is_new": row.is_new,
             "message": printable(row.witness.violation.message),
-            "sections": {name: lines for name, lines in cause_sections(row.witness).items() if name != "fault"},
+            "sections": {name: lines for name, lines in cause_sections(row.witness).items() if name != "fault"}
+            | {"grade": [printable(grade_text(saved[0]))]},
             "pages": [(title(each.finding), quote(each.page.name)) for each in saved if each.page],
             "command": printable(saved[0].command),
         }

@@ -1,6 +1,7 @@
 """The report for programs."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from kvspec.report.faults import fixed_fields, row_fields
@@ -27,7 +28,8 @@ def report_fields(report: Report, findings: list[Saved]) -> dict[str, Any]:
         "verdict": report.verdict,
         "reason": report.reason,
         "faults": [
-            row_fields(row) | {"findings": list(map(_finding, saved))} for row, saved in by_row(report, findings)
+            row_fields(row) | {"grade": saved[0].grade, "findings": list(map(_finding, saved))}
+            for row, saved in by_row(report, findings)
         ],
         "findings": list(map(_finding, findings)),
         "fixed": list(map(fixed_fields, report.fixed)),
@@ -48,6 +50,7 @@ def report_fields(report: Report, findings: list[Saved]) -> dict[str, Any]:
         "never_reached": [],
         "not_checked": report.not_checked,
         "remarks": report.remarks,
+        **({"patches": report.patches} if report.patches else {}),
         **report.fields(),
     }
 
@@ -59,6 +62,8 @@ def _finding(saved: Saved) -> dict[str, Any]:
         "message": saved.finding.violation.message,
         "scenario": None if saved.path is UNSAVED else str(saved.path),
         "replay": saved.command,
+        "grade": saved.grade,
+        **({"real_runner": asdict(tried)} if (tried := saved.finding.confirmation) else {}),
         **({"page": str(saved.page)} if saved.page else {}),
         **({"holds_with": dict(remedies)} if (remedies := getattr(saved.finding, "remedies", ())) else {}),
         **({"witness": str(saved.witness)} if saved.witness else {}),

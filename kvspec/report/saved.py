@@ -11,7 +11,7 @@ from kvspec.files.scenarios import scenario_text
 from kvspec.files.writing import write_atomically
 from kvspec.report.viewer.page import finding_page
 from kvspec.search.results import Report
-from kvspec.spec.finding import AnyFinding, OtherFinding
+from kvspec.spec.finding import AnyFinding, Grade, OtherFinding
 from kvspec.subjects.verdict import About
 from kvspec.triage.faults import Row
 
@@ -29,9 +29,17 @@ class Saved:
     page: Path | None = None
 
     @property
+    def grade(self) -> Grade:
+        if self.finding.is_confirmed:
+            return "confirmed"
+        engines = (self.about.engine, *self.about.comparison[:1])
+        return "derived" if all(name.startswith("reference") for name in engines) else "replayed"
+
+    @property
     def command(self) -> str:
         engine, comparison, path = self.about.engine, self.about.comparison, str(self.path)
-        words = ["diff", engine, *comparison, "--replay", path] if comparison else ["replay", path, engine]
+        verb = "confirm" if self.finding.is_confirmed else "replay"
+        words = ["diff", engine, *comparison, "--replay", path] if comparison else [verb, path, engine]
         return shlex.join(["kvspec", *words])
 
 

@@ -33,10 +33,11 @@ def fault_texts(report: Report, findings: list[Saved]) -> Iterator[str]:
         if row.is_new and new <= NEW_IN_FULL:
             shown = [*sections]
         elif len(rows) <= ROWS_WITH_SETTINGS:
-            shown = ["breaks", "reach", "suspect", "source", "status", "config", "holds", "unsaved", "replay"]
+            shown = ["breaks", "reach", "suspect", "source", "status", "config", "holds", "grade", "unsaved", "replay"]
             sections |= {name: ["; ".join(sections[name])] for name in ("config", "holds") if sections[name]}
         else:
             shown = ["source", "unsaved", "replay"] if row.known else ["breaks", "suspect", "unsaved", "replay"]
+            shown.insert(-2, "grade" if finding.confirmation else "")
             sections["source"] = ["; ".join(sections.get("source", []) + sections.get("status", []))]
         yield "\n".join([f"{number}. {heading(row)}", *_lines({name: sections.get(name, []) for name in shown})])
 
@@ -46,8 +47,16 @@ def finding_text(saved: Saved) -> str:
     return "\n".join([*trace_lines(saved.finding, saved.witness), *_lines(more)])
 
 
+def grade_text(saved: Saved) -> str:
+    if not (tried := saved.finding.confirmation):
+        return saved.grade
+    start = "" if saved.finding.is_confirmed else f"{saved.grade}; "
+    return f"{start}{tried.outcome} on the real model runner: {tried.detail}"
+
+
 def _files(saved: Saved) -> dict[str, list[str]]:
     return {
+        "grade": [grade_text(saved)],
         "unsaved": [] if saved.path is not UNSAVED else [json.dumps(json.loads(scenario_text(saved.finding.scenario)))],
         "page": [str(saved.page)] if saved.page else [],
         "replay": [saved.command],
@@ -87,6 +96,7 @@ def notes(report: Report) -> list[str]:
         *(f"scenarios that {what}: {count:,}" for what, count in sorted(report.stats.tallies.items())),
         *(f"changed, as an example of {kind}: {what}" for kind, what in sorted(report.stats.changes.items())),
         *report.remarks,
+        *(f"patch: {patch}" for patch in report.patches),
         *report.notes(),
         *(f"not checked: {gap}" for gap in report.not_checked),
     ]

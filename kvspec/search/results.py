@@ -88,6 +88,8 @@ class Report:
     """Those that apply, each with why the run says nothing of it, if so."""
     not_checked: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
+    patches: tuple[str, ...] = ()
+    """What was changed to run the engine's own model runner on a CPU, if it was run."""
 
     @property
     def findings(self) -> list[AnyFinding]:

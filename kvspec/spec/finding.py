@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from kvspec.spec.arithmetic import BlockId, Column, Position
 from kvspec.spec.features import features_of
@@ -88,6 +88,18 @@ class Cause:
         return any(line in theirs for line in ours[:1]) or any(line in ours for line in theirs[:1])
 
 
+Grade = Literal["derived", "replayed", "confirmed"]
+"""Of evidence: from a solver or a profile; on an engine's scheduler, with the fake runner; with its own runner too."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What came of a finding's scenario on the real model runner."""
+
+    outcome: Literal["confirmed", "not shown", "not run"]
+    detail: str
+
+
 class OtherScenario(Protocol):
     """One that is not about scheduling."""
 
@@ -110,12 +122,17 @@ class AnyFinding(ABC):
     """A profile fails at the same step in the same way, even if no one fault can be named."""
     excuse: str = field(default="", kw_only=True)
     """Why it does not fail the run, if it does not."""
+    confirmation: Confirmation | None = field(default=None, kw_only=True)
     own_properties: ClassVar[Mapping[str, Any]] = {}
     """Those of a kind of check that is not about scheduling, in the form of the contract's catalogue."""
 
     @property
     def key(self) -> str:
         return key_of(self.violation)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.confirmation is not None and self.confirmation.outcome == "confirmed"
 
     @property
     def symptom(self) -> str:

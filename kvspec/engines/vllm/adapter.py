@@ -60,8 +60,7 @@ class Adapter(Seam):
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
         try:
-            settings = self.settings_of(config)
-            instance = self.instance_class(self.configure(config, settings), config, settings, trace)
+            instance = self.new_instance(config, trace)
         except (Refused, Unsupported, KvspecError):
             raise
         except Exception as error:
@@ -75,8 +74,14 @@ class Adapter(Seam):
         instance.layout = replace(instance.layout, not_checked=(*self.not_checked, *instance.layout.not_checked))
         return instance
 
+    def new_instance(self, config: Config, trace: Trace) -> VllmInstance:
+        settings = self.settings_of(config)
+        return self.instance_class(self.configure(config, settings), config, settings, trace)
+
     def settings_of(self, config: Config) -> Any:
-        flags = command_line(config, self.engine, self.offered)
+        return self.settings_from(command_line(config, self.engine, self.offered), config)
+
+    def settings_from(self, flags: dict[str, str], config: Config) -> Any:
         return pickle.loads(_settings(self.parser, tuple(flags.items()), config.block_size))
 
     def answer(self, question: Config | Parse | Derive) -> dict[str, str] | Parsed | Derived | NotDerived:

@@ -87,7 +87,7 @@ class VllmInstance:
         records = len(self.trace)
         outputs = sent = [
             Output(each.request_id, list(each.new_token_ids), _ending(each))
-            for each in steps.step(self.core)
+            for each in self._iterate()
             if each.new_token_ids or each.finish_reason is not None
         ]
         while self.in_flight > steps.steps_queued(self.core):
@@ -104,6 +104,9 @@ class VllmInstance:
     def audit(self) -> Audit:
         free = allocator.free_blocks(allocator.block_pool(self.core))
         return Audit(self.holdings.whole(self._tables()), [block.block_id for block in free])
+
+    def _iterate(self) -> list[Any]:
+        return steps.step(self.core)
 
     def _executor(self, config: Config, settings: Any) -> Executor:
         executor: Executor = startup.executor_class(Executor)(config, settings, self._execute)

@@ -101,13 +101,13 @@ def model_folder(groups: tuple[Group, ...], has_cross_attention: bool = False) -
     if len(kinds) > 1:
         description["layer_types"] = [KINDS[group.kind].layer_type for group in groups]
     # One release tells an encoder-decoder model by its name.
-    return _folder({"config.json": description}, "whisper" if has_cross_attention else "model")
+    return folder_with({"config.json": description}, "whisper" if has_cross_attention else "model")
 
 
 def tokenizer_folder() -> str:
     """Some releases load a tokenizer even when told not to."""
     model = {"type": "WordLevel", "vocab": {"<unk>": 0}, "unk_token": "<unk>"}
-    return _folder(
+    return folder_with(
         {
             "tokenizer.json": {"version": "1.0", "added_tokens": [], "model": model},
             "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast"},
@@ -115,7 +115,7 @@ def tokenizer_folder() -> str:
     )
 
 
-def _folder(files: dict[str, object], name: str = "model") -> str:
+def folder_with(files: dict[str, object], name: str = "model") -> str:
     """A folder under the worker's own, named for its content."""
     folder = Path(f"{name}-{sha256(json.dumps(files).encode()).hexdigest()[:16]}").absolute()
     if not folder.exists():

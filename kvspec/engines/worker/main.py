@@ -71,7 +71,7 @@ def run(adapter: Seam, scenario: Scenario, on_start: Callable[[Layout], None]) -
     trace: Trace = []
     instance = None
     try:
-        with watching(trace):
+        with watching(trace, adapter.patience):
             instance = start(adapter, scenario.config, trace)
             if isinstance(instance, NotStarted):
                 return instance
@@ -79,7 +79,7 @@ def run(adapter: Seam, scenario: Scenario, on_start: Callable[[Layout], None]) -
             with stubs.forbidden():
                 return Player(instance, trace).play(scenario, adapter.disown)
     except Spinning as where:
-        detail = f"one call into the engine took over {SPIN_SECONDS} CPU seconds, in {where}"
+        detail = f"one call into the engine took over {adapter.patience * SPIN_SECONDS} CPU seconds, in {where}"
         if instance is None or isinstance(instance, NotStarted):
             raise KvspecError(f"{adapter.description} hangs at start-up: {detail}") from None
         trace.append(Crashed("spin", "", detail))

@@ -36,6 +36,8 @@ class Seam(Engine):
     sizes: Sizes = {}  # noqa: RUF012 (it is replaced, never changed)
     covered_modules: Sequence[str] = ()
     is_single_use = False
+    patience = 1
+    """How many times longer than usual one call into the engine may take."""
     own_module = "kvspec"
     """What is raised in here, or in kvspec, means that the adapter is out of date. That is no finding."""
 

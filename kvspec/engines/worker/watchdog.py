@@ -19,19 +19,19 @@ class Spinning(BaseException):
 
 
 @contextmanager
-def watching(trace: Trace) -> Iterator[None]:
+def watching(trace: Trace, patience: int = 1) -> Iterator[None]:
     records, ticks = 0, 0
 
     def tick(number: int, frame: FrameType | None) -> None:
         nonlocal records, ticks
-        signal.alarm(BLOCKED_SECONDS if len(trace) > records else signal.alarm(0))
+        signal.alarm(patience * BLOCKED_SECONDS if len(trace) > records else signal.alarm(0))
         records, ticks = len(trace), ticks + 1 if len(trace) == records else 0
-        if ticks >= SPIN_SECONDS:
+        if ticks >= patience * SPIN_SECONDS:
             raise Spinning(" < ".join(each.name for each in extract_stack(frame)[:-4:-1]))
 
     signal.signal(signal.SIGPROF, tick)
     signal.setitimer(signal.ITIMER_PROF, 1, 1)
-    signal.alarm(BLOCKED_SECONDS)
+    signal.alarm(patience * BLOCKED_SECONDS)
     try:
         yield
     finally:

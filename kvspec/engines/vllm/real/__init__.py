@@ -1,0 +1,1 @@
+"""vLLM's own GPU model runner and kernels, on a CPU under Triton's interpreter."""

@@ -1,0 +1,86 @@
+"""vLLM as an Engine whose steps run on its own model runner."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from kvspec.engines.vllm.real import patches
+
+patches.apply()
+
+# ruff: noqa: E402
+from vllm.distributed.kv_transfer import ensure_kv_transfer_shutdown
+
+from kvspec.engines.inspection import overwrite
+from kvspec.engines.names import EngineName
+from kvspec.engines.vllm import adapter, allocator, front_end
+from kvspec.engines.vllm.flags import command_line
+from kvspec.engines.vllm.models import layers_of
+from kvspec.engines.vllm.real import worker
+from kvspec.engines.vllm.real.instance import Lone, RealInstance
+from kvspec.engines.vllm.real.model import model_folder
+from kvspec.engines.vllm.real.observed import Observed
+from kvspec.spec.arithmetic import blocks_for
+from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
+from kvspec.spec.trace import Trace
+
+_NOT_DRIVEN = {
+    "media_size": "media: the tiny model has no encoder",
+    "max_adapters": "LoRA adapters",
+    "pooling": "a pooling model",
+    "pipeline_stages": "a pipeline, which takes several processes",
+}
+
+
+class Adapter(adapter.Adapter):
+    patience = 20
+
+    def __init__(self, engine: EngineName) -> None:
+        super().__init__(engine)
+        self.latest: RealInstance | None = None
+        sampling = front_end.sampling
+        overwrite(front_end, "sampling", lambda turn, **more: sampling(turn, logprobs=1, **more))
+        # It only watches, but the allocator is to be left wholly alone.
+        overwrite(allocator, "watch_refusals", lambda *_: None)
+
+    def new_instance(self, config: Config, trace: Trace) -> RealInstance:
+        for knob, what in _NOT_DRIVEN.items():
+            if getattr(config, knob) != getattr(Config(), knob):
+                raise Unsupported(f"the real model runner is not driven with {what}")
+        ensure_kv_transfer_shutdown()
+        length = config.max_model_len
+        roomy = Config(config.groups, config.block_size, max_model_len=length, token_budget=length, max_running=1)
+        roomy = replace(roomy, pool_blocks=len(layers_of(config)) * (blocks_for(length, config.block_size) + 2))
+
+        def new_lone() -> Lone:
+            return Lone(roomy, self._settings(roomy, config, EngineName("vllm")))
+
+        self.latest = RealInstance(self.engine, config, self._settings(config, config, self.engine), trace, new_lone)
+        return self.latest
+
+    def answer(self, question: Any) -> Any:
+        assert isinstance(question, Observed) and self.latest
+        return self.latest.observed()
+
+    def _settings(self, config: Config, with_model_of: Config, engine: EngineName) -> Any:
+        """The flags of a replay, but for the model, the worker and the plugins."""
+        layers = layers_of(with_model_of).items()
+        flags = command_line(config, engine, self.offered) | {
+            "--model": model_folder({name: layer.group for name, layer in layers if not layer.is_drafter}),
+            "--load-format": "dummy",
+            "--dtype": "float32",
+            "--worker-cls": f"{worker.__name__}.Worker",
+            "--logits-processors": f"{worker.__name__}:Steering",
+        }
+        if config.lookahead:
+            drafter = model_folder({name: layer.group for name, layer in layers if layer.is_drafter})
+            _amend(flags, "--speculative-config", model=drafter)
+        if config.connector != "none":
+            connector = {"kv_connector": "LoadingConnector", "kv_connector_module_path": worker.__name__}
+            _amend(flags, "--kv-transfer-config", **connector)
+        return self.settings_from(flags, config)
+
+
+def _amend(flags: dict[str, str], flag: str, **settings: str) -> None:
+    flags[flag] = json.dumps(json.loads(flags[flag]) | settings)

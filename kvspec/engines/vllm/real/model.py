@@ -1,0 +1,129 @@
+"""A tiny model with any mix of layers. They are vLLM's own, and the weights around them are random but repeatable."""
+
+from collections.abc import Mapping
+from typing import Any
+from zlib import crc32
+
+import torch
+from torch import Tensor, nn
+from vllm import ModelRegistry
+from vllm.model_executor.layers.attention import Attention
+from vllm.model_executor.layers.attention.chunked_local_attention import ChunkedLocalAttention
+from vllm.model_executor.layers.mamba.mamba_mixer2 import MambaMixer2
+from vllm.model_executor.models.config import MODELS_CONFIG_MAP
+from vllm.model_executor.models.interfaces import IsHybrid
+from vllm.model_executor.models.mamba2 import Mamba2ForCausalLM
+
+from kvspec.engines.vllm.models import KINDS, folder_with
+from kvspec.harness.fake_model import VOCABULARY
+from kvspec.spec.config import MAX_LENGTH, Group
+
+WIDTH = 32
+"""Of the model and of its one head. It is the least that the attention backend takes."""
+
+_SHAPE = {
+    "model_type": "llama",
+    "hidden_size": WIDTH,
+    "head_dim": WIDTH,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+    "vocab_size": VOCABULARY,
+    "max_position_embeddings": MAX_LENGTH,
+    "torch_dtype": "float32",
+}
+# A state is smaller than an attention block, so vLLM has no cause to enlarge the block size.
+_STATE = {"expand": 1, "n_groups": 1, "num_heads": 1, "state_size": 16, "conv_kernel": 2, "chunk_size": 64}
+
+
+def model_folder(layers: Mapping[str, Group]) -> str:
+    kinds = {group.kind for group in layers.values()}
+    model = Recurrent if kinds == {"mamba"} else Hybrid if "mamba" in kinds else Tiny
+    description = _SHAPE | _STATE | {"architectures": [model.__name__], "num_hidden_layers": len(layers)}
+    description["mixers"] = [[name, group.kind, group.span] for name, group in layers.items()]
+    description["layer_types"] = [KINDS[group.kind].layer_type for group in layers.values()]
+    return folder_with({"config.json": description})
+
+
+def _random(name: str, *shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(crc32(name.encode())))
+
+
+class _Mamba(MambaMixer2):  # type: ignore[misc]
+    def get_cache_checkpoint_alignment(self) -> None:
+        """A scenario's Mamba layers save a state only at the end of a step, as those of Mamba 1 do."""
+
+
+def _mixer(name: str, kind: str, span: int, config: Any) -> Any:
+    common = {"cache_config": config.cache_config, "prefix": name}
+    if kind == "mamba":
+        sizes = (WIDTH, _STATE["state_size"], _STATE["conv_kernel"], WIDTH)
+        return _Mamba(*sizes, False, False, num_heads=1, head_dim=WIDTH, model_config=config.model_config, **common)
+    if kind == "chunked-local":
+        return ChunkedLocalAttention(1, WIDTH, WIDTH**-0.5, span, **common)
+    return Attention(1, WIDTH, WIDTH**-0.5, per_layer_sliding_window=span or None, **common)
+
+
+class Tiny(nn.Module):  # type: ignore[misc]
+    def __init__(self, *, vllm_config: Any, prefix: str = "") -> None:
+        super().__init__()
+        mixers = self.description(vllm_config).mixers
+        self.names = [name for name, _, _ in mixers]
+        self.model = nn.ModuleList(_mixer(name, kind, span, vllm_config) for name, kind, span in mixers)
+        self.embedding, self.head = _random("embedding", VOCABULARY, WIDTH), _random("head", WIDTH, VOCABULARY)
+        self.frequencies = _random("frequencies", WIDTH)
+
+    def description(self, vllm_config: Any) -> Any:
+        return vllm_config.model_config.hf_config
+
+    def randomize(self) -> None:
+        """vLLM's dummy weights are too small for a wrong state to show."""
+        for layer, mixer in zip(self.names, self.model, strict=True):
+            for name, weight in mixer.named_parameters():
+                weight.data.copy_(_random(layer + name, *weight.shape) * weight.shape[-1] ** -0.5)
+            if isinstance(mixer, MambaMixer2):
+                # A state decays slowly, so that every token before leaves a trace in it.
+                mixer.A.data.fill_(-0.01)
+
+    def embed_input_ids(self, input_ids: Tensor) -> Tensor:
+        return self.embedding[input_ids]
+
+    def forward(self, input_ids: Tensor, positions: Tensor, **_: Any) -> Tensor:
+        hidden = self.embed_input_ids(input_ids) + torch.sin(positions[:, None] * self.frequencies)
+        for name, mixer in zip(self.names, self.model, strict=True):
+            if isinstance(mixer, MambaMixer2):
+                mixed = mixer(hidden)
+            else:
+                mixed = mixer(*(hidden @ _random(name + part, WIDTH, WIDTH) * WIDTH**-0.5 for part in "qkv"))
+            hidden = nn.functional.rms_norm(hidden + 4 * mixed, [WIDTH])
+        return hidden
+
+    def compute_logits(self, hidden_states: Tensor) -> Tensor:
+        return hidden_states @ self.head * WIDTH**-0.5
+
+
+class _WithStates(Tiny):
+    has_inner_state = supports_mamba_prefix_caching = True
+    get_mamba_state_dtype_from_config = Mamba2ForCausalLM.get_mamba_state_dtype_from_config
+    get_mamba_state_shape_from_config = Mamba2ForCausalLM.get_mamba_state_shape_from_config
+    get_mamba_state_copy_func = Mamba2ForCausalLM.get_mamba_state_copy_func
+    get_mamba_state_copy_funcs = Mamba2ForCausalLM.get_mamba_state_copy_funcs
+
+
+class Recurrent(_WithStates):
+    is_attention_free = True
+
+
+class Hybrid(_WithStates, IsHybrid):  # type: ignore[misc]
+    pass
+
+
+class EagleTiny(Tiny):
+    """vLLM finds it by this name, and builds it with the target's settings."""
+
+    def description(self, vllm_config: Any) -> Any:
+        return vllm_config.speculative_config.draft_model_config.hf_config
+
+
+for _model in (Tiny, Recurrent, Hybrid, EagleTiny):
+    ModelRegistry.register_model(_model.__name__, _model)
+MODELS_CONFIG_MAP[Recurrent.__name__] = MODELS_CONFIG_MAP[Mamba2ForCausalLM.__name__]

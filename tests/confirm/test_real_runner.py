@@ -1,0 +1,104 @@
+import json
+from dataclasses import replace
+
+import pytest
+from support import add, scenario
+
+from kvspec.cli.outputs import Outputs
+from kvspec.confirm.confirming import confirm_faults, confirm_replay
+from kvspec.confirm.runner import open_runner
+from kvspec.files.scenarios import load_scenario
+from kvspec.profiles.catalogue import WITNESSES
+from kvspec.search.searching import SearchReport, replay
+from kvspec.spec.config import Group
+from kvspec.spec.scenario import Abort, Load, Step
+from kvspec.triage.triage import Triage
+
+pytestmark = pytest.mark.vllm
+
+ENGINE = "vllm@0.35.0"
+FULL, MAMBA = Group("full"), Group("mamba")
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with open_runner(ENGINE) as runner:
+        yield runner
+
+
+@pytest.fixture
+def confirm(engine, runner):
+    return lambda case: confirm_replay(replay(Triage(engine(ENGINE)), case), case, runner)
+
+
+def witness(name):
+    return load_scenario(WITNESSES / f"{name}.json")
+
+
+def test_unwritten_blocks_give_wrong_output_and_only_under_the_priority_policy(confirm, tmp_path):
+    case = witness("unwritten-blocks")
+    outputs = Outputs(tmp_path / "r.json", tmp_path / "r.xml", summary=tmp_path / "r.md")
+    assert outputs.deliver(confirm(case)) == 1
+    written = json.loads(outputs.json.read_text())
+    assert [(each["known"], each["grade"]) for each in written["faults"]] == [("unwritten-blocks", "confirmed")]
+    assert any("InterpreterBuilder.binary_op" in patch for patch in written["patches"])
+    for file in (outputs.json, outputs.junit, outputs.summary):
+        assert "output token 1 of low has the log-probability" in file.read_text()
+    assert Outputs().deliver(confirm(replace(case, config=replace(case.config, priority=False)))) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "symptom"),
+    [
+        ("whole-load-window", "log-probability"),
+        ("turn-state-ahead", "log-probability"),
+        ("padding-threshold", "AssertionError in schedule"),
+        ("load-reserve", "computes nothing, with r1 unfinished"),
+    ],
+)
+def test_each_kind_of_harm_is_confirmed(confirm, name, symptom):
+    (finding,) = confirm(witness(name)).findings
+    assert finding.fault == name
+    assert symptom in finding.confirmation.detail
+
+
+def test_media_are_neither_confirmed_nor_cleared(confirm):
+    report = confirm(witness("item-over-threshold"))
+    assert Outputs().deliver(report) == 3
+    assert "media" in report.reason
+
+
+def test_a_search_grades_each_fault(engine, runner):
+    target = Triage(engine(ENGINE))
+    found = tuple(target.examine(witness(name)).finding for name in ("load-reserve", "item-over-threshold"))
+    report = confirm_faults(SearchReport(target.about, found, seed=1), runner, lambda: False)
+    assert [each.confirmation.outcome for each in report.found] == ["confirmed", "not run"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        scenario(
+            add("a", 40, 2),
+            add("b", 20, 9),
+            Step(2),
+            Abort("b"),
+            groups=(Group("window", 20), Group("chunked-local", 16)),
+            token_budget=32,
+            async_steps=True,
+        ),
+        scenario(add("a", 5, 6, drafting=((2, 1), (2, 2))), drafter="eagle", drafts=2, async_steps=True),
+        scenario(add("a", 20, 2, loads=(Load(16),)), groups=(FULL, MAMBA), prefix_cache=True, connector="consumer"),
+        scenario(add("a", 36, loads=(Load(32, fails_at=20),)), connector="consumer", load_failure="recompute"),
+    ],
+    ids=["local-abort", "drafts", "hybrid-load", "failed-load"],
+)
+def test_the_fake_runner_reads_writes_and_returns_what_the_real_one_does(engine, runner, case):
+    trial = runner.play(case)
+    assert (trial.observed.mismatches, trial.symptoms) == ([], [])
+    assert trial.observed.replies[0].samples
+    assert steps_of(trial.run) == steps_of(engine(ENGINE).backend.run(case))
+
+
+def steps_of(run):
+    return [record.work for record in run.trace if hasattr(record, "work")]
