@@ -11,6 +11,7 @@ from kvspec.cli.main import app
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.inquiries import Gpu
 from kvspec.files.scenarios import load_scenario, scenario_text
+from kvspec.lint import workloads
 from kvspec.lint.reports import lint_json, lint_junit
 from kvspec.lint.text import lint_text
 from kvspec.spec.errors import KvspecError
@@ -132,6 +133,12 @@ def test_long_prompts_are_made_to_outgrow_the_pool(lint):
 def test_a_pool_too_large_to_fill_is_no_pass_for_that_fault(lint):
     linted = lint("0.35.0", f"{PRIORITY} --max-model-len 512", blocks=4000)
     assert linted.verdict == "inconclusive" and "unwritten-blocks" in linted.reason
+
+
+def test_a_pool_that_may_be_too_small_for_a_request_that_was_not_played_is_no_pass(lint, monkeypatch):
+    monkeypatch.setattr(workloads, "MOST_CHUNKS", 1)
+    linted = lint("0.16.0", "vllm serve vision --max-num-batched-tokens 256 --limit-mm-per-prompt.image 0", blocks=500)
+    assert linted.verdict == "inconclusive" and "may not fit" in linted.reason
 
 
 def test_a_saved_scenario_replays_with_the_flag_that_it_needs(lint, engine, tmp_path):
