@@ -23,8 +23,9 @@ class Transcript:
     def __init__(self, scenario: Scenario, layout: Layout) -> None:
         self.layout, self.by_priority = layout, scenario.config.priority
         self.statements: list[str] = []
-        self.offers: dict[str, list[tuple[Position, bool, Position | None]]] = {}
-        """What the connector has for each admission: its end, whether it is asynchronous, and where it fails."""
+        self.offers: dict[str, list[tuple[Position, bool, Position | None] | None]] = {}
+        """What the connector has for each admission: its end, whether it is asynchronous, and where it fails.
+        None is an answer that is put off."""
         self.has_stop_tokens = False
         self._segments: dict[str, int] = {}
         self._texts: dict[str, Text] = {}
@@ -55,6 +56,8 @@ class Transcript:
         self._texts[request.request] = text_of(request.prompt)
         self._send(request, self._tokens(request.prompt, follows_itself=True), fields)
         for load in request.loads:
+            if load.late_answers and self.layout.late_answers:
+                self.offers.setdefault(request.request, []).extend([None] * load.late_answers)
             outside = Outside(self.layout)
             outside.expect(replace(request, loads=(replace(load, late_answers=0),)))
             if (offer := outside.offer(request.request, 0, request.prompt_length)) and offer.end:
