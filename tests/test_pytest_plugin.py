@@ -102,3 +102,23 @@ def test_a_known_finding_xfails_and_a_new_one_fails(project):
     result = project.runpytest_subprocess(*arguments, "--kvspec-baseline=known.json")
     result.assert_outcomes(xfailed=2, failed=1)
     result.stdout.fnmatch_lines(["FAILED*corpus*first-step-lookahead.json*"])
+
+
+def test_what_could_not_run_is_shown_and_a_saved_scenario_that_cannot_fails(project):
+    (project.path / "saved").mkdir()
+    shutil.copy(ROOT / "docs/findings/window-whole-prompt.json", project.path / "saved")
+    arguments = ("--stateful-only", "--kvspec-engine=reference@vllm-0.16.0", "--kvspec-corpus=saved")
+    project.makeconftest(FEW_EXAMPLES.format(30))
+    result = project.runpytest_subprocess(*arguments, "--hypothesis-seed=1", "-k", "corpus or 0.16.0-abort]")
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["unsupported: this release has neither*", "*some scenarios: this release has*"])
+
+
+def test_a_waiver_holds_under_pytest_and_is_shown(project):
+    settings = '[tool.kvspec]\nengine = "reference@vllm-0.35.0"\ncorpus = "saved"\n'
+    project.makepyprojecttoml(f'{settings}waive = {{"step-limits:split-item" = "on purpose"}}\n')
+    (project.path / "saved").mkdir()
+    shutil.copy(ROOT / "docs/findings/item-eagle-reach.json", project.path / "saved")
+    result = project.runpytest_subprocess("--stateful-only", "-k", "corpus")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*step-limits:split-item: on purpose"])

@@ -14,6 +14,7 @@ from kvspec.reference.prefix_cache import PrefixCache
 from kvspec.reference.startup import Startup, layout_of
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Step
+from kvspec.subjects.backends import reference_target
 from kvspec.subjects.pair import Pair
 
 
@@ -95,3 +96,13 @@ def test_a_difference_is_shrunk_shown_side_by_side_and_replayed(tmp_path):
 
 def test_an_unknown_kind_lists_the_kinds(tmp_path):
     assert_bad_input(kvspec("diff", "reference", "reference", "--ignore=block", cwd=tmp_path), "'block'", "blocks")
+
+
+def test_a_gap_in_a_profile_drops_only_the_steps_after_it():
+    names = ("reference", "reference@vllm-0.16.0")
+    pair = Pair((reference_target("reference"), reference_target("vllm-0.16.0")), names)
+    unfollowed = add("b", 1, streaming=True)
+    assert pair.examine(scenario(add("a", 40, 9), Step(3), unfollowed)).verdict == "unsupported"
+    # The profile splits a whole prompt at the threshold, which shows in the first step.
+    early = pair.examine(scenario(add("a", 40), Step(3), unfollowed, long_prefill_threshold=32, chunked_prefill=False))
+    assert early.finding.key == "agreement:token-count"
