@@ -11,7 +11,7 @@ from kvspec.files.scenarios import load_scenario
 from kvspec.profiles.catalogue import WITNESSES
 from kvspec.search.searching import SearchReport, replay
 from kvspec.spec.config import Group
-from kvspec.spec.scenario import Abort, Load, Step
+from kvspec.spec.scenario import Abort, Add, Load, Step
 from kvspec.triage.triage import Triage
 
 pytestmark = pytest.mark.vllm
@@ -52,6 +52,7 @@ def test_unwritten_blocks_give_wrong_output_and_only_under_the_priority_policy(c
     [
         ("whole-load-window", "log-probability"),
         ("turn-state-ahead", "log-probability"),
+        ("item-eagle-reach", "log-probability"),
         ("padding-threshold", "AssertionError in schedule"),
         ("load-reserve", "computes nothing, with r1 unfinished"),
     ],
@@ -62,15 +63,17 @@ def test_each_kind_of_harm_is_confirmed(confirm, name, symptom):
     assert symptom in finding.confirmation.detail
 
 
-def test_media_are_neither_confirmed_nor_cleared(confirm):
-    report = confirm(witness("item-over-threshold"))
+def test_what_is_not_driven_is_neither_confirmed_nor_cleared(confirm):
+    report = confirm(scenario(add("a", 4), max_adapters=1))
     assert Outputs().deliver(report) == 3
-    assert "media" in report.reason
+    assert "LoRA" in report.reason
 
 
 def test_a_search_grades_each_fault(engine, runner):
     target = Triage(engine(ENGINE))
-    found = tuple(target.examine(witness(name)).finding for name in ("load-reserve", "item-over-threshold"))
+    stall = witness("padding-stall")
+    too_large = replace(stall, config=replace(stall.config, pool_blocks=2**15))
+    found = tuple(target.examine(case).finding for case in (witness("load-reserve"), too_large))
     report = confirm_faults(SearchReport(target.about, found, seed=1), runner, lambda: False)
     assert [each.confirmation.outcome for each in report.found] == ["confirmed", "not run"]
 
@@ -89,9 +92,10 @@ def test_a_search_grades_each_fault(engine, runner):
         ),
         scenario(add("a", 5, 6, drafting=((2, 1), (2, 2))), drafter="eagle", drafts=2, async_steps=True),
         scenario(add("a", 20, 2, loads=(Load(16),)), groups=(FULL, MAMBA), prefix_cache=True, connector="consumer"),
+        scenario(Add("a", (("text", 3), ("image", 9), ("more", 2)), 2, media=("image",)), encoder="prompt", media_size=9),
         scenario(add("a", 36, loads=(Load(32, fails_at=20),)), connector="consumer", load_failure="recompute"),
     ],
-    ids=["local-abort", "drafts", "hybrid-load", "failed-load"],
+    ids=["local-abort", "drafts", "hybrid-load", "image", "failed-load"],
 )
 def test_the_fake_runner_reads_writes_and_returns_what_the_real_one_does(engine, runner, case):
     trial = runner.play(case)

@@ -1,6 +1,7 @@
 """vLLM as an Engine whose steps run on its own model runner."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -13,20 +14,23 @@ from vllm.distributed.kv_transfer import ensure_kv_transfer_shutdown
 
 from kvspec.engines.inspection import overwrite
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import adapter, allocator, front_end
+from kvspec.engines.vllm import adapter, allocator, caches, front_end, media
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.models import layers_of
 from kvspec.engines.vllm.real import worker
 from kvspec.engines.vllm.real.instance import Lone, RealInstance
+from kvspec.engines.vllm.real.media import media_fields
 from kvspec.engines.vllm.real.model import model_folder
 from kvspec.engines.vllm.real.observed import Observed
+from kvspec.harness.fake_model import tokens_of
 from kvspec.spec.arithmetic import blocks_for
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
+from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import Trace
 
+_ADDED = ".added"
 _NOT_DRIVEN = {
-    "media_size": "media: the tiny model has no encoder",
     "max_adapters": "LoRA adapters",
     "pooling": "a pooling model",
     "pipeline_stages": "a pipeline, which takes several processes",
@@ -39,8 +43,19 @@ class Adapter(adapter.Adapter):
     def __init__(self, engine: EngineName) -> None:
         super().__init__(engine)
         self.latest: RealInstance | None = None
-        sampling = front_end.sampling
-        overwrite(front_end, "sampling", lambda turn, **more: sampling(turn, logprobs=1, **more))
+        sampling, group_layers = front_end.sampling, caches.group_layers
+
+        def scored(turn: Add | Input, **more: object) -> Any:
+            return sampling(turn, logprobs=1, extra_args={"with_media": tokens_of(turn.prompt)}, **more)
+
+        def without_added(core: Any) -> list[list[str]]:
+            return [[name for name in names if not name.endswith(_ADDED)] for names in group_layers(core)]
+
+        overwrite(front_end, "sampling", scored)
+        overwrite(caches, "group_layers", without_added)
+        overwrite(media, "media_fields", media_fields)
+        # The tiny model declares its media as any model does.
+        overwrite(media, "declaring_media", lambda size: nullcontext())
         # It only watches, but the allocator is to be left wholly alone.
         overwrite(allocator, "watch_refusals", lambda *_: None)
 
@@ -48,10 +63,12 @@ class Adapter(adapter.Adapter):
         for knob, what in _NOT_DRIVEN.items():
             if getattr(config, knob) != getattr(Config(), knob):
                 raise Unsupported(f"the real model runner is not driven with {what}")
+        if config.encoder == "cross":
+            raise Unsupported("the real model runner is not driven with cross-attention")
         ensure_kv_transfer_shutdown()
         length = config.max_model_len
         roomy = Config(config.groups, config.block_size, max_model_len=length, token_budget=length, max_running=1)
-        roomy = replace(roomy, pool_blocks=len(layers_of(config)) * (blocks_for(length, config.block_size) + 2))
+        roomy = replace(roomy, pool_blocks=2 * len(layers_of(config)) * (blocks_for(length, config.block_size) + 2))
 
         def new_lone() -> Lone:
             return Lone(roomy, self._settings(roomy, config, EngineName("vllm")))
@@ -66,8 +83,12 @@ class Adapter(adapter.Adapter):
     def _settings(self, config: Config, with_model_of: Config, engine: EngineName) -> Any:
         """The flags of a replay, but for the model, the worker and the plugins."""
         layers = layers_of(with_model_of).items()
+        target = {name: layer.group for name, layer in layers if not layer.is_drafter}
+        if with_model_of.lookahead:
+            # The drafter has one of a group's two layers, and what a lone layer computes never reaches the cache.
+            target |= {f"model.layers.{len(layers) + at}{_ADDED}": each for at, each in enumerate(config.groups)}
         flags = command_line(config, engine, self.offered) | {
-            "--model": model_folder({name: layer.group for name, layer in layers if not layer.is_drafter}),
+            "--model": model_folder(target, with_model_of.media_size, with_model_of.whole_media),
             "--load-format": "dummy",
             "--dtype": "float32",
             "--worker-cls": f"{worker.__name__}.Worker",

@@ -12,7 +12,8 @@ from kvspec.engines.vllm.executor import Unhurried
 from kvspec.engines.vllm.models import LAYERS_PER_GROUP
 from kvspec.engines.worker.seam import frames_of
 from kvspec.harness.player import crash_of
-from kvspec.spec.arithmetic import BlockId, Blocks, Position
+from kvspec.spec.arithmetic import BlockId, Position
+from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 
 
@@ -28,8 +29,8 @@ class Forward(NamedTuple):
 
 
 class RealExecutor(UniProcExecutor):  # type: ignore[misc]
-    def __init__(self, vllm_config: Any, pool: Blocks) -> None:
-        self.pool = pool
+    def __init__(self, vllm_config: Any, config: Config) -> None:
+        self.pages = config.pool_blocks * (LAYERS_PER_GROUP + 1 if config.lookahead else LAYERS_PER_GROUP)
         self.before: Callable[[Any], None] = lambda step: None
         self.after: Callable[[Any], None] = lambda output: None
         self.forwards: dict[str, Forward] = {}
@@ -39,7 +40,7 @@ class RealExecutor(UniProcExecutor):  # type: ignore[misc]
 
     def determine_available_memory(self) -> list[int]:
         (layers,) = self.get_kv_cache_layer_configs()
-        return [self.pool * LAYERS_PER_GROUP * max(layer.spec.page_size_bytes for layer in layers.values())]
+        return [self.pages * max(layer.spec.page_size_bytes for layer in layers.values())]
 
     def compile_or_warm_up_model(self) -> list[Any]:
         return []

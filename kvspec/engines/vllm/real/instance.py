@@ -1,14 +1,14 @@
 """An engine core on the real model runner. The fake runner is sent the same steps, and is held to it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import allocator, front_end, startup, steps
+from kvspec.engines.vllm import allocator, front_end, media, startup, steps
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.engines.vllm.real.executor import RealExecutor
 from kvspec.engines.vllm.real.lockstep import Lockstep
@@ -16,8 +16,10 @@ from kvspec.engines.vllm.real.observed import Observed, Reply, Sample
 from kvspec.engines.vllm.real.patches import PATCHES
 from kvspec.engines.vllm.real.worker import LoadingConnector
 from kvspec.harness.fake_model import tokens_of
+from kvspec.harness.media import Item, prompt_tokens
 from kvspec.harness.outside import targets
 from kvspec.spec.config import Config
+from kvspec.spec.errors import Unsupported
 from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import Loading, Scheduled, Trace
 
@@ -32,13 +34,14 @@ class Lone:
     """The same model on an engine that runs one request at a time, with every feature off."""
 
     def __init__(self, config: Config, settings: Any) -> None:
-        self.core = startup.new_core(settings, lambda settings: RealExecutor(settings, config.pool_blocks))
+        self.core = startup.new_core(settings, lambda settings: RealExecutor(settings, config))
         self.executor: RealExecutor = self.core.model_executor
         self.runs = 0
 
-    def run(self, prompt: list[int], max_tokens: int, stop_token: int | None = None) -> list[Sample]:
+    def run(self, request: Add, prompt: list[int], items: list[Item]) -> list[Sample]:
         self.runs += 1
-        front_end.send_request(self.core, Add(str(self.runs), (("unused", 1),), max_tokens, stop_token), prompt, 0)
+        request = Add(str(self.runs), request.prompt, request.max_tokens, request.stop_token)
+        front_end.send_request(self.core, request, prompt, 0, **(media.media_fields(items) if items else {}))
         samples: list[Sample] = []
         while allocator.running_requests(self.core):
             samples += (sample for output in steps.step(self.core) for sample in _samples(output))
@@ -77,6 +80,8 @@ class RealInstance(VllmInstance):
 
     def add_input(self, turn: Input, time: int) -> None:
         self.turns[turn.request].append(Turn(turn))
+        if self.runner.items[turn.request]:
+            raise Unsupported("the real model runner is not driven with further input to a request with media")
         super().add_input(turn, time)
 
     def observed(self) -> Observed:
@@ -85,22 +90,27 @@ class RealInstance(VllmInstance):
             for prompt, turn in self._prompts(name):
                 # One more than came, to see whether the reply ended early.
                 length = min(turn.script.max_tokens, len(turn.samples) + turn.is_whole)
-                alone = self.lone.run(prompt, length, turn.script.stop_token) if turn.samples else []
+                alone = self._alone(name, prompt, length, turn.script.stop_token) if turn.samples else []
                 replies.append(Reply(name, turn.samples, alone))
         return Observed(replies, sorted(allocator.running_requests(self.core)), self.lockstep.mismatches, PATCHES)
+
+    def _alone(self, name: str, prompt: list[int], max_tokens: int, stop_token: int | None = None) -> list[Sample]:
+        request = replace(self.runner.scripts[name], max_tokens=max_tokens, stop_token=stop_token)
+        return self.lone.run(request, prompt, self.runner.items[name])
 
     def _prompts(self, name: str) -> Iterator[tuple[list[int], Turn]]:
         """All that the model should have seen at the start of each turn that has begun."""
         text: list[int] = []
         for turn in self.turns[name]:
-            text = text[:-1] + tokens_of(turn.script.prompt)
+            script = turn.script
+            text = prompt_tokens(script, self.layout) if isinstance(script, Add) else text[:-1] + tokens_of(script.prompt)
             yield text, turn
             if not turn.is_whole:
                 return
             text = text + [sample.token for sample in turn.samples]
 
     def _executor(self, config: Config, settings: Any) -> Any:
-        return RealExecutor(settings, config.pool_blocks)
+        return RealExecutor(settings, config)
 
     def _iterate(self) -> list[Any]:
         outputs = super()._iterate()
@@ -126,7 +136,7 @@ class RealInstance(VllmInstance):
     def _content(self, load: Loading) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """The right KV for the blocks that a load writes. Those of a part that fails keep what they had."""
         *_, (prompt, turn) = self._prompts(load.request)
-        self.lone.run([*prompt, *(sample.token for sample in turn.samples)][: load.end], 1)
+        self._alone(load.request, [*prompt, *(sample.token for sample in turn.samples)][: load.end], 1)
         (computed,) = self.lone.executor.forwards.values()
         ours, theirs = self.executor.layers(), self.lone.executor.layers()
         written = set(targets(self.layout, load, load.start)) - set(targets(self.layout, load, load.good_end))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from kvspec.engines.vllm.real.executor import Forward
-from kvspec.harness.fake_model import Sequence
+from kvspec.harness.fake_model import MEDIA, Sequence
 from kvspec.spec.arithmetic import BlockId
 from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Scheduled, Work
@@ -52,7 +52,9 @@ class Lockstep:
         self, fake: Forward, fake_sampled: list[int], real: Forward, real_sampled: list[int]
     ) -> Iterator[tuple[str, object, object]]:
         yield "the runner starts at position", fake.first, real.first
-        yield "the runner's input is", fake.tokens, real.tokens[: len(fake.tokens)]
+        # The fake has an item's content in the place of its placeholders.
+        seen = [ours if theirs == MEDIA else theirs for ours, theirs in zip(fake.tokens, real.tokens, strict=False)]
+        yield "the runner's input is", fake.tokens, seen
         yield "the runner's block tables are", fake.tables, real.tables
         for group, fake_slots, real_slots in zip(self.layout.groups, fake.slots, real.slots, strict=True):
             if group.kind != "mamba":

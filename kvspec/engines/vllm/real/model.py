@@ -16,10 +16,12 @@ from vllm.model_executor.models.mamba2 import Mamba2ForCausalLM
 
 from kvspec.engines.vllm.models import KINDS, folder_with
 from kvspec.harness.fake_model import VOCABULARY
+from kvspec.spec.arithmetic import Tokens
 from kvspec.spec.config import MAX_LENGTH, Group
 
 WIDTH = 32
 """Of the model and of its one head. It is the least that the attention backend takes."""
+WITH_IMAGES = "WithImages"
 
 _SHAPE = {
     "model_type": "llama",
@@ -35,16 +37,20 @@ _SHAPE = {
 _STATE = {"expand": 1, "n_groups": 1, "num_heads": 1, "state_size": 16, "conv_kernel": 2, "chunk_size": 64}
 
 
-def model_folder(layers: Mapping[str, Group]) -> str:
+def model_folder(layers: Mapping[str, Group], media_size: Tokens = 0, whole_media: bool = False) -> str:
     kinds = {group.kind for group in layers.values()}
     model = Recurrent if kinds == {"mamba"} else Hybrid if "mamba" in kinds else Tiny
     description = _SHAPE | _STATE | {"architectures": [model.__name__], "num_hidden_layers": len(layers)}
     description["mixers"] = [[name, group.kind, group.span] for name, group in layers.items()]
     description["layer_types"] = [KINDS[group.kind].layer_type for group in layers.values()]
+    if media_size:
+        # A model needs its images whole if their tokens attend to each other in both directions.
+        description |= {"architectures": [model.__name__ + WITH_IMAGES], "is_mm_prefix_lm": whole_media}
+        description["media_size"] = media_size
     return folder_with({"config.json": description})
 
 
-def _random(name: str, *shape: int) -> Tensor:
+def random_tensor(name: str, *shape: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(crc32(name.encode())))
 
 
@@ -69,8 +75,8 @@ class Tiny(nn.Module):  # type: ignore[misc]
         mixers = self.description(vllm_config).mixers
         self.names = [name for name, _, _ in mixers]
         self.model = nn.ModuleList(_mixer(name, kind, span, vllm_config) for name, kind, span in mixers)
-        self.embedding, self.head = _random("embedding", VOCABULARY, WIDTH), _random("head", WIDTH, VOCABULARY)
-        self.frequencies = _random("frequencies", WIDTH)
+        self.embedding, self.head = random_tensor("embedding", VOCABULARY, WIDTH), random_tensor("head", WIDTH, VOCABULARY)
+        self.frequencies = random_tensor("frequencies", WIDTH)
 
     def description(self, vllm_config: Any) -> Any:
         return vllm_config.model_config.hf_config
@@ -79,7 +85,7 @@ class Tiny(nn.Module):  # type: ignore[misc]
         """vLLM's dummy weights are too small for a wrong state to show."""
         for layer, mixer in zip(self.names, self.model, strict=True):
             for name, weight in mixer.named_parameters():
-                weight.data.copy_(_random(layer + name, *weight.shape) * weight.shape[-1] ** -0.5)
+                weight.data.copy_(random_tensor(layer + name, *weight.shape) * weight.shape[-1] ** -0.5)
             if isinstance(mixer, MambaMixer2):
                 # A state decays slowly, so that every token before leaves a trace in it.
                 mixer.A.data.fill_(-0.01)
@@ -87,13 +93,14 @@ class Tiny(nn.Module):  # type: ignore[misc]
     def embed_input_ids(self, input_ids: Tensor) -> Tensor:
         return self.embedding[input_ids]
 
-    def forward(self, input_ids: Tensor, positions: Tensor, **_: Any) -> Tensor:
-        hidden = self.embed_input_ids(input_ids) + torch.sin(positions[:, None] * self.frequencies)
+    def forward(self, input_ids: Tensor, positions: Tensor, inputs_embeds: Tensor | None = None, **_: Any) -> Tensor:
+        embedded = self.embed_input_ids(input_ids) if inputs_embeds is None else inputs_embeds
+        hidden = embedded + torch.sin(positions[:, None] * self.frequencies)
         for name, mixer in zip(self.names, self.model, strict=True):
             if isinstance(mixer, MambaMixer2):
                 mixed = mixer(hidden)
             else:
-                mixed = mixer(*(hidden @ _random(name + part, WIDTH, WIDTH) * WIDTH**-0.5 for part in "qkv"))
+                mixed = mixer(*(hidden @ random_tensor(name + part, WIDTH, WIDTH) * WIDTH**-0.5 for part in "qkv"))
             hidden = nn.functional.rms_norm(hidden + 4 * mixed, [WIDTH])
         return hidden
 

@@ -9,7 +9,7 @@ from vllm.v1.worker.gpu.model_runner import GPUModelRunner
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsProcessor
 
 from kvspec.engines.vllm.connector import ScriptedConnector
-from kvspec.harness.fake_model import Text
+from kvspec.harness.fake_model import MEDIA, Text
 
 
 class Worker(gpu_worker.Worker):  # type: ignore[misc]
@@ -31,13 +31,20 @@ class Steering(LogitsProcessor):  # type: ignore[misc]
 
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
         self.tokens = req_states.all_token_ids
+        self.with_media: dict[int, list[int]] = {}
+        """For each seat, its prompt with the items' content where the runner has placeholders."""
+
+    def add_request(self, req_idx: int, sampling_params: Any) -> bool:
+        self.with_media[req_idx] = sampling_params.extra_args["with_media"]
+        return True
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
         inputs = ctx.input_ids.tolist()
         rows = zip(ctx.expanded_idx_mapping.tolist(), ctx.pos.tolist(), ctx.expanded_local_pos.tolist(), strict=True)
         logits.fill_(-torch.inf)
         for row, (seat, position, drafts) in enumerate(rows):
-            text = Text(self.tokens.gpu[seat, : position - drafts].tolist() + inputs[row - drafts : row + 1])
+            tokens = self.tokens.gpu[seat, : position - drafts].tolist() + inputs[row - drafts : row + 1]
+            text = Text(self.with_media[seat][at] if token == MEDIA else token for at, token in enumerate(tokens))
             logits[row, text.continuation(len(text), 1)] = 0
         return logits
 
