@@ -92,7 +92,9 @@ def test_a_search_grades_each_fault(engine, runner):
         ),
         scenario(add("a", 5, 6, drafting=((2, 1), (2, 2))), drafter="eagle", drafts=2, async_steps=True),
         scenario(add("a", 20, 2, loads=(Load(16),)), groups=(FULL, MAMBA), prefix_cache=True, connector="consumer"),
-        scenario(Add("a", (("text", 3), ("image", 9), ("more", 2)), 2, media=("image",)), encoder="prompt", media_size=9),
+        scenario(
+            Add("a", (("text", 3), ("image", 9), ("more", 2)), 2, media=("image",)), encoder="prompt", media_size=9
+        ),
         scenario(add("a", 36, loads=(Load(32, fails_at=20),)), connector="consumer", load_failure="recompute"),
     ],
     ids=["local-abort", "drafts", "hybrid-load", "image", "failed-load"],

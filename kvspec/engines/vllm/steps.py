@@ -54,10 +54,14 @@ def steps_queued(core: Any) -> int:
 
 def step(core: Any) -> list[Any]:
     """Returns what the engine sends to clients."""
+    return [output for batch in step_by_client(core) for output in batch.outputs]
+
+
+def step_by_client(core: Any) -> list[Any]:
     by_client, executed = core.step() if core.batch_queue is None else core.step_with_batch_queue()
     if has("post_step"):
         core.post_step(executed)
-    return [output for batch in (by_client or {}).values() for output in batch.outputs]
+    return list((by_client or {}).values())
 
 
 # What a step tells the worker

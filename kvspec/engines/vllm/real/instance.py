@@ -24,10 +24,16 @@ from kvspec.spec.scenario import Add, Input
 from kvspec.spec.trace import Loading, Scheduled, Trace
 
 
-def _samples(output: Any) -> Iterator[Sample]:
-    for row, token in enumerate(output.new_token_ids):
-        scores = output.new_logprobs
-        yield Sample(token, float(scores.logprobs[row][0]), int(scores.logprob_token_ids[row][1]))
+def _step(core: Any) -> Iterator[tuple[Any, list[Sample]]]:
+    """What clients are sent, with the scores of its tokens. Some releases pack those of a batch together."""
+    for batch in steps.step_by_client(core):
+        for index, output in enumerate(batch.outputs):
+            samples = []
+            for row, token in enumerate(output.new_token_ids):
+                is_packed = hasattr(batch, "packed_logprobs")
+                scores = batch.packed_logprobs.slice_request(index) if is_packed else output.new_logprobs
+                samples.append(Sample(token, float(scores.logprobs[row][0]), int(scores.logprob_token_ids[row][1])))
+            yield output, samples
 
 
 class Lone:
@@ -44,7 +50,7 @@ class Lone:
         front_end.send_request(self.core, request, prompt, 0, **(media.media_fields(items) if items else {}))
         samples: list[Sample] = []
         while allocator.running_requests(self.core):
-            samples += (sample for output in steps.step(self.core) for sample in _samples(output))
+            samples += (sample for _, new in _step(self.core) for sample in new)
         return samples
 
 
@@ -103,7 +109,9 @@ class RealInstance(VllmInstance):
         text: list[int] = []
         for turn in self.turns[name]:
             script = turn.script
-            text = prompt_tokens(script, self.layout) if isinstance(script, Add) else text[:-1] + tokens_of(script.prompt)
+            text = (
+                prompt_tokens(script, self.layout) if isinstance(script, Add) else text[:-1] + tokens_of(script.prompt)
+            )
             yield text, turn
             if not turn.is_whole:
                 return
@@ -113,10 +121,11 @@ class RealInstance(VllmInstance):
         return RealExecutor(settings, config)
 
     def _iterate(self) -> list[Any]:
-        outputs = super()._iterate()
-        for output in outputs:
+        outputs = []
+        for output, samples in _step(self.core):
+            outputs.append(output)
             *_, (_, turn) = self._prompts(output.request_id)
-            turn.samples += _samples(output)
+            turn.samples += samples
             turn.is_whole |= str(output.finish_reason) in ("stop", "length")
         return outputs
 

@@ -17,7 +17,9 @@ from kvspec.harness.media import Item
 
 def media_fields(items: list[Item]) -> dict[str, Any]:
     def with_data(feature: Any, item: Item) -> Any:
-        image = inputs.MultiModalFieldElem(random_tensor(item.content, item.length, WIDTH), inputs.MultiModalBatchedField())
+        image = inputs.MultiModalFieldElem(
+            random_tensor(item.content, item.length, WIDTH), inputs.MultiModalBatchedField()
+        )
         return replace(feature, data=inputs.MultiModalKwargsItem({"images": image}))
 
     return {"mm_features": list(map(with_data, placeholders(items)["mm_features"], items))}
@@ -44,7 +46,9 @@ class _Seeing(SupportsMultiModal):  # type: ignore[misc]
     def embed_multimodal(self, images: Tensor) -> list[Tensor]:
         return list(images)
 
-    def embed_input_ids(self, input_ids: Tensor, multimodal_embeddings: Any = None, is_multimodal: Any = None) -> Tensor:
+    def embed_input_ids(
+        self, input_ids: Tensor, multimodal_embeddings: Any = None, is_multimodal: Any = None
+    ) -> Tensor:
         embedded = self.embedding[input_ids]
         if multimodal_embeddings:
             embedded[is_multimodal] = torch.cat(multimodal_embeddings)

@@ -75,7 +75,10 @@ class Tiny(nn.Module):  # type: ignore[misc]
         mixers = self.description(vllm_config).mixers
         self.names = [name for name, _, _ in mixers]
         self.model = nn.ModuleList(_mixer(name, kind, span, vllm_config) for name, kind, span in mixers)
-        self.embedding, self.head = random_tensor("embedding", VOCABULARY, WIDTH), random_tensor("head", WIDTH, VOCABULARY)
+        self.embedding, self.head = (
+            random_tensor("embedding", VOCABULARY, WIDTH),
+            random_tensor("head", WIDTH, VOCABULARY),
+        )
         self.frequencies = random_tensor("frequencies", WIDTH)
 
     def description(self, vllm_config: Any) -> Any:
