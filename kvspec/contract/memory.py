@@ -71,12 +71,13 @@ class Memory:
         for index, column, block in targets(self.layout, load, load.start):
             group = self.layout.groups[index]
             first, end = column * group.block_size, min(load.end, (column + 1) * group.block_size)
+            has_arrived = load.start < good_end and end <= good_end
             self.shadow.wipe(block)
             if group.kind == "mamba":
                 self.clean.discard(block)
-            elif end <= good_end:
+            elif has_arrived:
                 self.clean.add(block)
-            if end > good_end:
+            if not has_arrived or (load.ordered and not load.ordered[block]):
                 continue
             if load.sources is not None:
                 self.shadow.copy(load.sources.get(block, block), block)

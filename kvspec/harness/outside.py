@@ -4,6 +4,7 @@ Their clock is the engine's steps, since a worker looks for ended transfers only
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -111,8 +112,10 @@ class Outside:
 def targets(layout: Layout, load: Loading, start: Position) -> list[tuple[int, Column, BlockId]]:
     """The blocks that a load writes from `start` on, each with its group and column."""
     found = []
-    for index, (group, table) in enumerate(zip(layout.groups, load.tables, strict=False)):
+    for index, (group, table) in enumerate(zip(layout.groups, load.tables if start < load.end else (), strict=False)):
         first = state_column(load.end, group.block_size) if group.kind == "mamba" else start // group.block_size
-        columns = range(first, min(len(table), blocks_for(load.end, group.block_size))) if start < load.end else ()
+        columns: Iterable[Column] = range(first, min(len(table), blocks_for(load.end, group.block_size)))
+        if load.ordered is not None:
+            columns = [column for column, block in enumerate(table) if block in load.ordered]
         found += [(index, column, table[column]) for column in columns if table[column] not in layout.reserved]
     return found

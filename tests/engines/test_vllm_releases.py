@@ -66,13 +66,6 @@ def test_a_wheel_runs_the_main_job_from_outside_the_checkout(tmp_path):
     assert load_scenario(tmp_path / hang["scenario"]).config.prefix_cache
 
 
-def test_a_connector_for_disaggregation_loads_and_sends():
-    events = add("decoded", 40, loads=(Load(32),)), add("prefilled", 40, send_steps=2)
-    with open_engine("vllm@0.36.0,connector=NixlConnector", frozenset()) as target:
-        result = target.examine(scenario(*events, connector="both"))
-    assert (result.verdict, result.situations["asynchronous-load"], result.situations["send"]) == ("holds", 1, 1)
-
-
 def test_a_preemption_that_recovers_from_a_failed_load_is_no_fault(engine):
     failing = add("a", 40, 3, loads=(Load(32, steps=0, fails_at=16),))
     result = engine("vllm@0.36.0").examine(scenario(failing, connector="consumer", load_failure="recompute"))

@@ -17,12 +17,13 @@ from kvspec.engines.inquiries import Derive, Derived, NotDerived, Parse, Parsed
 from kvspec.engines.inspection import overwrite
 from kvspec.engines.names import EngineName
 from kvspec.engines.plugins import explained
-from kvspec.engines.vllm import hooks, startup
+from kvspec.engines.vllm import hooks, nixl, real_connector, startup
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.engines.worker.seam import Seam, frames_of, plain
-from kvspec.spec.config import Config
+from kvspec.harness.player import Player
+from kvspec.spec.config import LOADERS, Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
 from kvspec.spec.trace import Trace
 
@@ -49,18 +50,28 @@ class Adapter(Seam):
             _require_class("scheduler", engine.scheduler)
         if "." in engine.connector:
             _require_class("connector", engine.connector)
+        self.why_loads_succeed: str | None = None
         if engine.connector:
-            self.sizes = {"connector": ["both"], "load_failure": ["never"]}
+            worker_half = nixl.worker_half(engine.connector)
+            self.sizes = {"connector": worker_half.roles}
             self.description += f" with {engine.connector}"
-            self.not_checked.append(
-                f"the worker half of {engine.connector}, loads that fail, and a Mamba model as a prefiller"
-            )
+            self.not_checked.append(f"the worker half of {engine.connector}, and a Mamba model as a prefiller")
+            if why := worker_half.why_loads_succeed(real_connector.connector_classes(engine.connector)):
+                self.sizes = {**self.sizes, "load_failure": ["never"]}
+                self.why_loads_succeed = f"failed loads of {engine.connector}: {why}"
+                self.not_checked.append(self.why_loads_succeed)
         self.parser = startup.argument_parser()
         self.offered = {*self.parser._option_string_actions, *startup.inner_settings()}
 
     def start(self, config: Config, trace: Trace) -> VllmInstance:
+        if self.why_loads_succeed and config.load_failure != "never":
+            raise Unsupported(f"there are no {self.why_loads_succeed}")
         try:
             instance = self.new_instance(config, trace)
+            # Before any request arrives, since a start reseeds vLLM's block hashes.
+            if isinstance(instance.real_connector, nixl.Nixl) and config.connector in LOADERS:
+                prefiller = self.new_instance(replace(config, connector="producer", load_failure="never"), [])
+                instance.real_connector.pair_with(Player(prefiller, prefiller.trace), prefiller.real_connector)
         except (Refused, Unsupported, KvspecError):
             raise
         except Exception as error:

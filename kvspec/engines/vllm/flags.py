@@ -107,12 +107,14 @@ def _transfer(config: Config, engine: EngineName, offered: Container[str]) -> di
         "kv_connector_module_path": module or None,
         "kv_role": f"kv_{config.connector}",
     }
-    if engine.connector and (config.load_failure != "never" or config.pooling or config.encoder == "cross"):
-        raise Unsupported("a real connector is driven only with loads that succeed, on a decoder that samples")
+    if engine.connector and (config.pooling or config.encoder == "cross"):
+        raise Unsupported("a real connector is driven only on a decoder that samples")
     if name == "OffloadingConnector":
         # As large as the pool, so that the store has to evict too.
         size = tokens_in(config.pool, config.block_size) * BYTES_PER_TOKEN * LAYERS_PER_GROUP
-        settings["kv_connector_extra_config"] = {"cpu_bytes_to_use": size, "num_cpu_blocks": config.pool}
+        # Early releases count the store in blocks, and late ones refuse a key that they do not know.
+        in_blocks = {} if has("load_jobs") else {"num_cpu_blocks": config.pool}
+        settings["kv_connector_extra_config"] = {"cpu_bytes_to_use": size, **in_blocks}
     settings |= json.loads(engine.plugin.engine_args.get(_TRANSFER, "{}"))
     # Before there was a choice, vLLM recomputed.
     has_choice = has("kv_load_failure_policy")

@@ -4,10 +4,11 @@ from contextlib import nullcontext
 from typing import Any
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import allocator, caches, connector, front_end, grammars, media, real_connector, startup, steps
+from kvspec.engines.vllm import allocator, caches, connector, front_end, grammars, media, nixl, startup, steps
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.holdings import Holdings, Tables
 from kvspec.engines.vllm.layout import layout_of
+from kvspec.engines.vllm.real_connector import Watched
 from kvspec.engines.vllm.runner import Runner
 from kvspec.engines.vllm.steps import TokensByRequest
 from kvspec.harness.fake_model import tokens_of
@@ -38,9 +39,10 @@ class VllmInstance:
         self.refused: list[str] = []
         self.in_flight = 0
         allocator.watch_refusals(self.core, self.refused.append)
-        self.real_connector: real_connector.Watched | None = None
+        self.real_connector: Watched | None = None
         if config.connector != "none" and engine.connector:
-            self.outside = self.real_connector = real_connector.Watched(self.layout, self.core.scheduler.connector)
+            worker_half = nixl.worker_half(engine.connector)
+            self.outside = self.real_connector = worker_half(self.layout, self.core.scheduler.connector)
         elif config.connector != "none":
             connector.attach_connector(self.core, self.outside)
 
@@ -52,7 +54,7 @@ class VllmInstance:
             self.compiler.expect(request.request, request.grammar)
         tokens = prompt_tokens(request, self.layout)
         fields = front_end.further_fields(request, self.layout)
-        if self.real_connector and (transfer := real_connector.transfer_parameters(request, self.layout)):
+        if self.real_connector and (transfer := self.real_connector.parameters(request)):
             sampling = fields.setdefault("sampling_params", front_end.sampling(request))
             sampling.extra_args = {"kv_transfer_params": transfer}
         if fields:

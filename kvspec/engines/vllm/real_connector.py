@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
 from vllm.distributed.kv_transfer.kv_connector.v1 import base
 
 from kvspec.engines.inspection import is_a, overwrite
 from kvspec.engines.vllm.release import has
 from kvspec.harness.outside import Outside
 from kvspec.spec.arithmetic import BlockId, Position
-from kvspec.spec.layout import Layout
-from kvspec.spec.scenario import MAX_DELAY, Add
+from kvspec.spec.config import LOADERS, SENDERS
+from kvspec.spec.layout import Layout, Role
+from kvspec.spec.scenario import MAX_DELAY, Add, Load
 from kvspec.spec.trace import BlocksByGroup, Loading, Traffic
 
 _OFFLOADING = "vllm.distributed.kv_transfer.kv_connector.v1.offloading.common"
@@ -27,17 +30,27 @@ class Job(NamedTuple):
     is_load: bool
 
 
+def connector_classes(name: str) -> set[str]:
+    """The names of the class and its bases. Empty if it cannot be loaded, which vLLM's start will explain."""
+    try:
+        found = resolve_name(name) if "." in name else KVConnectorFactory._registry[name]()
+    except (KeyError, ImportError):
+        return set()
+    return {cls.__name__ for cls in found.__mro__}
+
+
 def transfer_parameters(request: Add, layout: Layout) -> dict[str, object]:
-    """The `kv_transfer_params` that a prefill/decode proxy adds. Without them NixlConnector moves nothing."""
+    """The `kv_transfer_params` that a prefill/decode proxy adds. Those of a decoder stand in for a prefiller's."""
     if request.streaming:
         return {}
-    if any(load.tokens for load in request.loads[:1]):
+    if layout.connector in LOADERS and any(load.tokens for load in request.loads[:1]):
         # Only the worker half would call on this address, and that does not run.
         peer = {"remote_engine_id": "prefiller", "remote_host": "127.0.0.1", "remote_port": 0, "tp_size": 1}
         blocks = [[1] for _ in layout.groups] if has("SupportsHMA") else [1]
         return {"do_remote_prefill": True, "remote_request_id": request.request, "remote_block_ids": blocks, **peer}
     # By design, a prefiller cuts the last token off a Mamba model's prompt, which the ledger would take for a loss.
-    return {"do_remote_decode": True} if request.send_steps and not layout.has_states else {}
+    is_sent = layout.connector in SENDERS and request.send_steps and not layout.has_states
+    return {"do_remote_decode": True} if is_sent else {}
 
 
 def ordered_jobs(step: Any) -> list[Job]:
@@ -61,6 +74,15 @@ def report_jobs(output: Any, ended: list[int], workers: int) -> None:
     overwrite(output.kv_connector_output, "kv_connector_worker_meta", report)
 
 
+def report_failures(output: Any, requests: set[str], blocks: set[BlockId], jobs: set[int]) -> None:
+    report = output.kv_connector_output
+    overwrite(report, "invalid_block_ids", blocks)
+    if has("failed_recving"):
+        overwrite(report, "failed_recving", requests)
+    if jobs:
+        overwrite(report.kv_connector_worker_meta, "failed_jobs", jobs)
+
+
 def _has_jobs(orders: Any) -> bool:
     return has("load_jobs") and isinstance(orders, import_module(_OFFLOADING).OffloadingConnectorMetadata)
 
@@ -80,7 +102,9 @@ def _paired(pool: Any, store: Any) -> dict[BlockId, BlockId]:
 
 
 class Watched(Outside):
-    """The connector decides what is loaded and sent. A request's script only says how long that takes."""
+    """The connector decides what is loaded and sent. A request's script says how long a load takes, and if it fails."""
+
+    roles: tuple[Role, ...] = ("both",)
 
     def __init__(self, layout: Layout, connector: Any) -> None:
         super().__init__(layout)
@@ -89,12 +113,26 @@ class Watched(Outside):
         self.store_jobs: dict[int, tuple[Job, int]] = {}
         """Each with the steps that it has left."""
         self.ended_jobs: list[int] = []
+        self.failed_jobs: dict[str, int | None] = {}
+        """The requests whose load has failed in this step, each with its job if it had one."""
         self.steps_without_cause = 0
         _watch(connector, "get_num_new_matched_tokens", self._on_answer)
         _watch(connector, "update_state_after_alloc", self._on_blocks)
         _watch(connector, "request_finished", lambda answer, request, blocks: self._on_end(answer, request, [blocks]))
         if has("SupportsHMA") and isinstance(connector, base.SupportsHMA):
             _watch(connector, "request_finished_all_groups", self._on_end)
+
+    @staticmethod
+    def why_loads_succeed(classes: set[str]) -> str | None:
+        """None if the real worker half can report a failed load, and this one does it in the same way."""
+        if "OffloadingConnector" in classes:
+            return None if has("failed_jobs") else "its worker half asserts that each succeeds"
+        if "SimpleCPUOffloadConnector" in classes:
+            return "its worker half has no way to report one"
+        return "kvspec does not know how its worker half reports one"
+
+    def parameters(self, request: Add) -> dict[str, object]:
+        return transfer_parameters(request, self.layout)
 
     def take_orders(self, step: Any) -> None:
         """A store begins after the step that orders it."""
@@ -113,6 +151,7 @@ class Watched(Outside):
     def step(self) -> Traffic:
         is_under_way = bool(self.due or self.store_jobs or self.ended_jobs)
         traffic = super().step()
+        self.failed_jobs = {load.request: self.load_jobs.get(load.request) for load in traffic.loaded if load.fails}
         self.ended_jobs += [
             self.load_jobs.pop(load.request) for load in traffic.loaded if load.request in self.load_jobs
         ]
@@ -124,6 +163,13 @@ class Watched(Outside):
     def report(self, output: Any) -> None:
         if self.ended_jobs:
             report_jobs(output, self.ended_jobs, self.layout.pipeline_stages)
+        if failed := self.failed_jobs:
+            jobs = {job for job in failed.values() if job is not None}
+            report_failures(output, set(failed), self._invalid_blocks(), jobs)
+
+    def _invalid_blocks(self) -> set[BlockId]:
+        """OffloadingConnector names the request, and no block."""
+        return set()
 
     def _on_answer(self, answer: tuple[int | None, bool], request: Any, local: Position) -> None:
         if answer[0] is None:
@@ -135,11 +181,18 @@ class Watched(Outside):
         name = request.request_id
         if tokens and name in self.answers:
             start, is_asynchronous = self.answers.pop(name)
-            end, scripts = start + tokens, self.requests[name].loads
-            delay = max(1, scripts[0].steps) if scripts else 1
-            self.loads[name] = Loading(name, start, end, end, not is_asynchronous, _tables(blocks.get_block_ids()))
+            scripts, end = self.requests[name].loads[self.admissions[name] :], start + tokens
+            script = scripts[0] if scripts else Load()
+            self.admissions[name] += 1
+            # A load fails as a whole. A synchronous one that fails kills OffloadingConnector's worker, by design.
+            may_fail = is_asynchronous and self.layout.load_failure != "never"
+            good_end = start if may_fail and script.fails_at is not None and script.fails_at < end else end
+            self.loads[name] = Loading(name, start, end, good_end, not is_asynchronous, _tables(blocks.get_block_ids()))
             self.traffic.loads.append(self.loads[name])
-            self.due["load", name] = 1 + delay if is_asynchronous else 1
+            self._begin("load", name, 1 + script.steps if is_asynchronous else 1)
+
+    def _begin(self, kind: str, name: str, steps: int) -> None:
+        self.due[kind, name] = steps
 
     def _on_load_job(self, job: Job) -> None:
         self.load_jobs[job.request] = job.number
@@ -147,7 +200,7 @@ class Watched(Outside):
 
     def _on_end(self, answer: tuple[bool, Any], request: Any, blocks: Any) -> None:
         if answer[0]:
-            self.due["send", request.request_id] = self.requests[request.request_id].send_steps or 1
+            self._begin("send", request.request_id, self.requests[request.request_id].send_steps or 1)
             self.traffic.sends[request.request_id] = _tables(blocks)
 
 

@@ -29,7 +29,7 @@ FIRST_SEEN = {
     "0.24.0": ("--watermark", "deferred_frees"),
     "0.26.0": ("kv_cache_block_copies", "_record_new_block_ids"),
     "0.30.0": ("failed_recving",),
-    "0.34.0": ("--cache-aware-admission-window",),
+    "0.34.0": ("--cache-aware-admission-window", "failed_jobs"),
     "0.35.0": ("KVCacheLayerConfig", "deferred_step", "keep_decode_resume_state"),
     "0.36.0": ("prefill_chunk_alignment",),
 }

@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import pytest
+from support import add, scenario
+
+from kvspec.spec.config import Group
+from kvspec.spec.scenario import Abort, Load, Step
+from kvspec.spec.trace import Scheduled, Settled
+from kvspec.subjects.backends import open_engine
+
+FULL, WINDOW, MAMBA = Group("full"), Group("window", 16), Group("mamba")
+READ = (Load(1),)
+
+
+@pytest.fixture(scope="module")
+def nixl():
+    """For requests of other names than the toy's, this is the stock connector."""
+    name = f"vllm@0.36.0,path={Path(__file__).parent / 'toy_plugin'},connector=toy_nixl.Connector"
+    with open_engine(name, frozenset()) as target:
+        yield target
+
+
+def steps(result):
+    assert result.verdict == "holds", result.finding or result.reason
+    return [record for record in result.run.trace if isinstance(record, Scheduled)]
+
+
+def work(result):
+    return [(work.request, work.start, work.count) for step in steps(result) for work in step.work]
+
+
+def endings(result):
+    return [each.ending for record in result.run.trace if isinstance(record, Settled) for each in record.outputs]
+
+
+def test_one_engine_decodes_and_prefills(nixl):
+    result = nixl.examine(scenario(add("d", 40, loads=READ), add("p", 40, send_steps=2), connector="both"))
+    assert sorted(work(result)) == [("d", 39, 1), ("p", 0, 40)]
+    assert [name for step in steps(result) for name in step.traffic.sent] == ["p"]
+
+
+@pytest.mark.parametrize(("groups", "end"), [((FULL,), 40), ((FULL, WINDOW), 40), ((FULL, MAMBA), 39)])
+def test_the_decoder_reads_what_the_prefiller_computed(nixl, groups, end):
+    result = nixl.examine(scenario(add("a", 40, loads=READ), connector="consumer", groups=groups))
+    (load,) = steps(result)[0].traffic.loads
+    assert (load.end, set(load.ordered.values())) == (end, {True})
+
+
+@pytest.mark.parametrize(
+    ("request_", "broken"),
+    [
+        (add("reversed", 40, loads=READ), "kv-content"),
+        (add("unread", 40, loads=READ), "progress"),
+        (add("unserved", 40, send_steps=1), "conservation"),
+    ],
+)
+def test_a_mistake_of_the_scheduler_half_on_either_side_is_found(nixl, request_, broken):
+    assert nixl.examine(scenario(request_, connector="both")).finding.violation.property == broken
+
+
+@pytest.mark.parametrize("groups", [(FULL,), (WINDOW,), (FULL, MAMBA)])
+def test_a_read_fails_as_a_whole(nixl, groups):
+    failing = add("a", 40, loads=(Load(40, fails_at=35),))
+    again = nixl.examine(scenario(failing, connector="consumer", load_failure="recompute", groups=groups))
+    assert work(again) == [("a", 0, 40)]
+    ended = nixl.examine(scenario(failing, connector="consumer", load_failure="fail", groups=groups))
+    assert (work(ended), endings(ended)) == ([], ["error"])
+
+
+@pytest.mark.parametrize(("before", "reads"), [((), 0), ((Step(),), 1)])
+def test_an_abort_waits_for_a_read_only_if_that_has_begun(nixl, before, reads):
+    result = nixl.examine(scenario(add("a", 40, loads=(Load(40, 4),)), *before, Abort("a"), connector="consumer"))
+    assert sum(len(step.traffic.loaded) for step in steps(result)) == reads
+
+
+def test_a_read_fills_the_window_blocks_that_a_longer_hit_on_full_attention_lacks(nixl):
+    events = add("a", 111, 2, "text"), add("b", 111, 1, "text", salt="y"), add("c", 111, 1, "text", loads=READ)
+    sizes = {"groups": (FULL, MAMBA, WINDOW), "pool_blocks": 23, "max_model_len": 128, "prefix_cache": True}
+    result = nixl.examine(scenario(*events, connector="consumer", **sizes))
+    (load,) = (load for step in steps(result) for load in step.traffic.loads)
+    assert (load.start, len(load.ordered)) == (96, 4)
+
+
+def test_a_prefiller_may_pad_its_last_step_with_drafts(nixl):
+    events = (add(name, 18, 1, "text", loads=READ) for name in "ab")
+    knobs = {"groups": (FULL, MAMBA), "prefix_cache": True, "drafter": "ngram", "drafts": 1}
+    assert nixl.examine(scenario(*events, connector="consumer", **knobs)).verdict == "holds"
+
+
+def test_a_failed_load_from_the_offloading_store_is_computed_again():
+    events = add("a", 40, 4, "text"), Step(9), add("b", 40, 1, "text", loads=(Load(fails_at=20),))
+    with open_engine("vllm@0.36.0,connector=OffloadingConnector", frozenset()) as target:
+        good, failed = (
+            target.examine(scenario(*events, connector="both", prefix_cache=False, load_failure=policy))
+            for policy in ("never", "recompute")
+        )
+    assert (work(good)[-1], work(failed)[-1]) == (("b", 32, 8), ("b", 0, 40))
