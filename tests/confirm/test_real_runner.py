@@ -69,6 +69,12 @@ def test_what_is_not_driven_is_neither_confirmed_nor_cleared(confirm):
     assert "LoRA" in report.reason
 
 
+def test_a_fault_of_the_runner_itself_is_found_though_the_contract_holds(engine, confirm):
+    case = scenario(add("a", 17, loads=(Load(16, steps=0),)), groups=(MAMBA,), prefix_cache=True, connector="consumer")
+    assert engine(ENGINE).examine(case).verdict == "holds"
+    assert [finding.key for finding in confirm(case).findings] == ["kv-content:wrong-output"]
+
+
 def test_a_search_grades_each_fault(engine, runner):
     target = Triage(engine(ENGINE))
     stall = witness("padding-stall")
