@@ -21,6 +21,7 @@ from kvspec.engines.vllm import hooks, nixl, real_connector, startup
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
+from kvspec.engines.vllm.worker_halves import worker_half
 from kvspec.engines.worker.seam import Seam, frames_of, plain
 from kvspec.harness.player import Player
 from kvspec.spec.config import LOADERS, Config
@@ -52,11 +53,11 @@ class Adapter(Seam):
             _require_class("connector", engine.connector)
         self.why_loads_succeed: str | None = None
         if engine.connector:
-            worker_half = nixl.worker_half(engine.connector)
-            self.sizes = {"connector": worker_half.roles}
+            played = worker_half(engine.connector)
+            self.sizes = {"connector": played.roles}
             self.description += f" with {engine.connector}"
             self.not_checked.append(f"the worker half of {engine.connector}, and a Mamba model as a prefiller")
-            if why := worker_half.why_loads_succeed(real_connector.connector_classes(engine.connector)):
+            if why := played.why_loads_succeed(real_connector.connector_classes(engine.connector)):
                 self.sizes = {**self.sizes, "load_failure": ["never"]}
                 self.why_loads_succeed = f"failed loads of {engine.connector}: {why}"
                 self.not_checked.append(self.why_loads_succeed)

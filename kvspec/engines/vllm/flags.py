@@ -109,7 +109,7 @@ def _transfer(config: Config, engine: EngineName, offered: Container[str]) -> di
     }
     if engine.connector and (config.pooling or config.encoder == "cross"):
         raise Unsupported("a real connector is driven only on a decoder that samples")
-    if name == "OffloadingConnector":
+    if name in ("OffloadingConnector", "SimpleCPUOffloadConnector"):
         # As large as the pool, so that the store has to evict too.
         size = tokens_in(config.pool, config.block_size) * BYTES_PER_TOKEN * LAYERS_PER_GROUP
         # Early releases count the store in blocks, and late ones refuse a key that they do not know.

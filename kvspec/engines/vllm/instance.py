@@ -4,13 +4,14 @@ from contextlib import nullcontext
 from typing import Any
 
 from kvspec.engines.names import EngineName
-from kvspec.engines.vllm import allocator, caches, connector, front_end, grammars, media, nixl, startup, steps
+from kvspec.engines.vllm import allocator, caches, connector, front_end, grammars, media, startup, steps
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.holdings import Holdings, Tables
 from kvspec.engines.vllm.layout import layout_of
 from kvspec.engines.vllm.real_connector import Watched
 from kvspec.engines.vllm.runner import Runner
 from kvspec.engines.vllm.steps import TokensByRequest
+from kvspec.engines.vllm.worker_halves import worker_half
 from kvspec.harness.fake_model import tokens_of
 from kvspec.harness.media import prompt_tokens
 from kvspec.harness.outside import Outside
@@ -41,8 +42,8 @@ class VllmInstance:
         allocator.watch_refusals(self.core, self.refused.append)
         self.real_connector: Watched | None = None
         if config.connector != "none" and engine.connector:
-            worker_half = nixl.worker_half(engine.connector)
-            self.outside = self.real_connector = worker_half(self.layout, self.core.scheduler.connector)
+            played = worker_half(engine.connector)(self.layout, self.core.scheduler.connector)
+            self.outside = self.real_connector = played
         elif config.connector != "none":
             connector.attach_connector(self.core, self.outside)
 
@@ -133,6 +134,7 @@ class VllmInstance:
         held, kept = self.holdings.changes(self._tables())
         announced = steps.preempted_requests(step)
         retained = {block.block_id for block in allocator.retained_blocks(self.core)}
+        retained.update(self.real_connector.pinned() if self.real_connector else ())
         self.trace.append(
             Scheduled(
                 work=[work for work, _ in results],

@@ -146,9 +146,3 @@ class Nixl(real_connector.Watched):
     def _on_end(self, answer: tuple[bool, Any], request: Any, blocks: Any) -> None:
         super()._on_end(answer, request, blocks)
         self.returned[request.request_id] = answer[1]
-
-
-def worker_half(connector: str) -> type[real_connector.Watched]:
-    """What plays the worker for the class of this name. NIXL's push mode has a protocol of its own."""
-    is_nixl = real_connector.connector_classes(connector) & {"NixlConnector", "NixlPullConnector"}
-    return Nixl if is_nixl and has("mamba_cache_mode") else real_connector.Watched

@@ -127,8 +127,6 @@ class Watched(Outside):
         """None if the real worker half can report a failed load, and this one does it in the same way."""
         if "OffloadingConnector" in classes:
             return None if has("failed_jobs") else "its worker half asserts that each succeeds"
-        if "SimpleCPUOffloadConnector" in classes:
-            return "its worker half has no way to report one"
         return "kvspec does not know how its worker half reports one"
 
     def parameters(self, request: Add) -> dict[str, object]:
@@ -148,8 +146,15 @@ class Watched(Outside):
         ]
         self.store_jobs = {number: (job, left - 1) for number, (job, left) in self.store_jobs.items()}
 
+    def pinned(self) -> set[BlockId]:
+        """The blocks that the connector itself keeps from the pool."""
+        return set()
+
+    def is_storing(self) -> bool:
+        return bool(self.store_jobs or self.ended_jobs)
+
     def step(self) -> Traffic:
-        is_under_way = bool(self.due or self.store_jobs or self.ended_jobs)
+        is_under_way = bool(self.due) or self.is_storing()
         traffic = super().step()
         self.failed_jobs = {load.request: self.load_jobs.get(load.request) for load in traffic.loaded if load.fails}
         self.ended_jobs += [

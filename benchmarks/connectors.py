@@ -1,0 +1,92 @@
+"""Says which real KV connector reaches each known fault of a load, on the last release that was seen to have it.
+
+A connector reaches a fault if its witness, or a variant, fails as the witness does, and holds with no connector.
+Where none does, that proves nothing: docs/connectors.md gives the reasons, from each connector's source.
+
+Usage: python benchmarks/connectors.py [CONNECTOR...]
+"""
+
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kvspec.files.scenarios import load_scenario
+from kvspec.profiles.catalogue import WITNESSES, faults
+from kvspec.spec.config import Group
+from kvspec.spec.scenario import Add, Scenario, Step
+from kvspec.subjects.backends import open_engine
+
+ROOMY = "cpu_bytes_to_use = 16777216"
+CONNECTORS = {
+    "nixl": ("NixlConnector", ""),
+    "offloading": ("OffloadingConnector", ROOMY),
+    "offloading-sync": ("OffloadingConnector", f"{ROOMY}, sync_load_budget_bytes = 16777216"),
+    "simple": ("SimpleCPUOffloadConnector", ROOMY),
+}
+"""Each with its `kv_connector_extra_config`."""
+SETTINGS = "[tool.kvspec.engine_args.--kv-transfer-config]\nkv_connector_extra_config = {{ {} }}\n"
+
+
+def has_loads(scenario):
+    return any(isinstance(event, Add) and event.loads for event in scenario.events)
+
+
+def stored(scenario, prefix_cache):
+    """A store has only what the engine has computed. So the prompts run once, and others push them out of the pool."""
+    pool = min(scenario.config.pool_blocks, 32)
+    config = replace(scenario.config, connector="both", pool_blocks=pool, prefix_cache=prefix_cache)
+    loaded = [event for event in scenario.events if isinstance(event, Add) and event.loads]
+    earlier = [Add(f"{event.request}-before", event.prompt, 2) for event in loaded]
+    earlier += [Add(f"other{n}", ((f"other{n}", config.block_size + 1),)) for n in range(pool if prefix_cache else 0)]
+    return Scenario(config, (*(event for each in earlier for event in (each, Step(40))), *scenario.events))
+
+
+def in_whole_blocks(scenario):
+    """A store loads whole blocks. Prompts grow to a block's end, and a window to one token past a block."""
+    block = scenario.config.block_size
+
+    def grown(event):
+        (segment, length), *_ = event.prompt
+        return replace(event, prompt=((segment, length + -length % block),))
+
+    groups = tuple(Group("window", block + 1) if each.kind == "window" else each for each in scenario.config.groups)
+    events = tuple(grown(event) if isinstance(event, Add) and event.loads else event for event in scenario.events)
+    return Scenario(replace(scenario.config, groups=groups), events)
+
+
+def variants(witness):
+    yield "its witness", witness
+    for name, scenario in (("stored", witness), ("stored in whole blocks", in_whole_blocks(witness))):
+        for prefix_cache in (False, True):
+            yield name, stored(scenario, prefix_cache)
+
+
+def reached_by(target, fault, witness):
+    for name, scenario in variants(witness):
+        finding = target.examine(scenario).finding
+        if finding and finding.key.startswith(fault.keys):
+            alone = replace(scenario, config=replace(scenario.config, connector="none", load_failure="never"))
+            if target.examine(alone).verdict == "holds":
+                return f"{name}: {finding.violation.message}"
+    return "not reached"
+
+
+def main(connectors, folder):
+    by_release = defaultdict(dict)
+    for fault in (each for each in faults() if each.engine == "vllm" and each.witness):
+        if has_loads(witness := load_scenario(WITNESSES / fault.witness)):
+            by_release[fault.last_seen][fault] = witness
+    for name in connectors:
+        connector, extra = CONNECTORS[name]
+        (settings := folder / f"{name}.toml").write_text(SETTINGS.format(extra))
+        for release, witnesses in by_release.items():
+            with open_engine(f"vllm@{release},connector={connector},settings={settings}", frozenset()) as target:
+                for fault, witness in witnesses.items():
+                    print(f"{name:16}{release:8}{fault.id:26}{reached_by(target, fault, witness)}", flush=True)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        main(sys.argv[1:] or CONNECTORS, Path(scratch))
