@@ -79,6 +79,9 @@ def check(
     coverage: Annotated[
         Path | None, typer.Option(metavar="FILE", help="List the engine's lines that never ran.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_FOLDER", help="Search on this model's own cache groups.")
+    ] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Try each fault on vLLM's own model runner.")] = False,
     json: Json = None,
     junit: Junit = None,
@@ -91,7 +94,7 @@ def check(
     from kvspec.cli.planning import SearchOptions
 
     options = SearchOptions(
-        time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage
+        time, scenarios, seed, features, corpus, baseline, update_baseline, jobs, shard, cluster, coverage, model
     )
     raise typer.Exit(judging.check(engine, options, against, Outputs(json, junit, out, summary), confirm))
 

@@ -32,6 +32,7 @@ class SearchOptions:
     shard: str | None
     cluster: str | None
     coverage: Path | None = None
+    model: str | None = None
 
 
 def planned(options: SearchOptions, settings: Settings, kind: Kind, folder: Path | None) -> Plan:

@@ -4,11 +4,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kvspec.cli import session
 from kvspec.cli.interrupts import Interrupts
 from kvspec.cli.outputs import Outputs
 from kvspec.cli.planning import SearchOptions, planned
+from kvspec.cli.served import model_named, with_model
 from kvspec.confirm.confirming import confirm_faults
 from kvspec.confirm.runner import open_runner
 from kvspec.engines.install.store import Progress
@@ -16,6 +18,7 @@ from kvspec.files.baselines import Baseline, Entry, baseline_text, load_baseline
 from kvspec.files.corpus import keep_in_corpus
 from kvspec.files.settings import Settings
 from kvspec.generate.guide import MOST_KEPT
+from kvspec.lint.served import served
 from kvspec.registry.kinds import AnyFile, kind_of
 from kvspec.search import cluster
 from kvspec.search.lines import coverage_text
@@ -24,7 +27,7 @@ from kvspec.search.merging import shard_of
 from kvspec.search.opening import Engines
 from kvspec.search.results import Report
 from kvspec.search.searching import SearchReport, search
-from kvspec.spec.errors import KvspecError
+from kvspec.spec.errors import KvspecError, Unsupported
 from kvspec.triage.baselines import owned_by, replay_baseline, updated
 
 
@@ -58,7 +61,16 @@ def run_search(
 
         features = kind.wanted(plan.features)
         with ExitStack() as stack:
+            model = derived = None
+            if options.model is not None:
+                model = model_named(options.model, engines.engine, Path(stack.enter_context(TemporaryDirectory())))
             triage = stack.enter_context(engines.opened(kind, features, progress))
+            if model:
+                progress(f"building {model.name}", None)
+                try:
+                    derived = served(triage.subject, model)
+                except Unsupported as lack:
+                    return Report(triage.about, doubts=(str(lack),))
             entries = replay_baseline(triage.subject, baseline.entries)
             if to_update:
                 owned_by(engines.about, baseline, to_update, entries)
@@ -70,7 +82,10 @@ def run_search(
                 opener = partial(there.opened, kind, features)
                 pool = stack.enter_context(cluster.cluster_pool(client, opener, triage.about.description))
             interrupts.patient = True
-            report = search(triage, plan, kind, lambda loop: interrupts.stopped(), show, pool)
+            on_model = replace(plan, model=derived.config if derived else None)
+            report = search(triage, on_model, kind, lambda loop: interrupts.stopped(), show, pool)
+        if model and derived:
+            report = with_model(report, plan, model.name, derived)
         report = replace(report, stale=entries.stale, not_checked=(*entries.not_checked, *report.not_checked))
         if to_update:
             files[to_update] = baseline_text(

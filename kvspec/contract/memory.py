@@ -11,7 +11,7 @@ from kvspec.harness.outside import targets
 from kvspec.spec.arithmetic import BlockId, Column, Position, Tokens, blocks_for
 from kvspec.spec.finding import Place, Violation
 from kvspec.spec.layout import GroupLayout
-from kvspec.spec.trace import Loading, Scheduled
+from kvspec.spec.trace import Checkpoint, Loading, Scheduled
 
 
 class Memory:
@@ -57,6 +57,8 @@ class Memory:
             yield from self._read_state(chunk, index, access)
         for chunk, index, access in states:
             yield from self._write_states(chunk, index, access)
+        for checkpoint in step.checkpoints:
+            yield from self._write_checkpoint(checkpoint, chunks)
         for chunk, index in attention:
             yield from self._write_tokens(chunk, index)
         for chunk, index in attention:
@@ -186,6 +188,23 @@ class Memory:
         for column, tokens in access.writes.items():
             prefix_hash = None if tokens is None or chunk.is_garbage else chunk.request.text.hashes[tokens]
             yield from self._write(chunk, index, column, 0, [prefix_hash])
+
+    def _write_checkpoint(self, checkpoint: Checkpoint, chunks: list[Chunk]) -> Iterator[Violation]:
+        """A checkpoint goes to a block that nobody holds. It is a state only if the kernel passes that position."""
+        name, index, block = checkpoint.request, checkpoint.group, checkpoint.block
+        if block in self.history.holders or block in self.layout.reserved or block in self.writers:
+            message = f"a checkpoint of request {name} overwrites block {block}, which is in use"
+            yield Violation("conservation", "double-write", message, "mamba", Place(name, index, block=block))
+        self.writers[block] = name
+        self.touched.append(([block], [0]))
+        self.clean.discard(block)
+        self.shadow.wipe(block)
+        for chunk in (each for each in chunks if each.request.name == name and not each.is_garbage):
+            passed = range(chunk.start, chunk.certain_end + 1, self.layout.groups[index].checkpoints)[1:]
+            if checkpoint.position in passed:
+                self.shadow.write(
+                    block, _tag(chunk.request, index), 0, [chunk.request.text.hashes[checkpoint.position]]
+                )
 
 
 def _tag(request: Request, index: int) -> Tag:

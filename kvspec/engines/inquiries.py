@@ -1,11 +1,13 @@
 """What `kvspec lint` asks a release about a launch, and what the release answers."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from kvspec.spec.arithmetic import Blocks, Tokens
 from kvspec.spec.config import Config
+from kvspec.spec.layout import Layout
 
 Settings = dict[str, Any]
 """Values by the names that the engine's Python API gives them, as in `max_model_len`."""
@@ -84,6 +86,15 @@ class Derived:
     """What one block of the pool takes on each GPU."""
     assumed: tuple[str, ...] = ()
     is_media_size_assumed: bool = False
+    unchecked: tuple[str, ...] = ()
+    """What the model's caches have that `config` lacks."""
+
+    def doubts(self, stand_in: Layout) -> tuple[str, ...]:
+        """Why a pass on `config` is none on the model. The release groups the stand-in's layers afresh."""
+        wanted = Counter((group.kind, group.span) for group in self.config.groups)
+        made = Counter((group.kind, group.span) for group in stand_in.groups if group.kind != "cross")
+        regrouped = ("the release groups the layers of kvspec's stand-in in another way",) if made != wanted else ()
+        return tuple(f"of the model's caches: {gap}" for gap in (*self.unchecked, *regrouped))
 
 
 @dataclass(frozen=True)

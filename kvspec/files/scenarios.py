@@ -9,11 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from kvspec.files.validation import parse_json, read_file
 from kvspec.spec.config import Config
+from kvspec.spec.features import CACHE_OPTIONS, options_of
 from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Event, Scenario
 
-FORMAT = 2
-"""Format 1 lacks some knobs, fields and events. They are off by default, so it reads as it stands."""
+FORMAT = 3
+"""Formats 1 and 2 lack some knobs, fields and events. They are off by default, so such files read as they stand."""
+_SINCE_FORMAT_3 = ("match_unit", "block_size", "checkpoints")
+"""These are left out while they are off, and a file with none of them has format 2."""
 
 
 class StoredScenario(BaseModel):
@@ -24,7 +27,7 @@ class StoredScenario(BaseModel):
 class ScenarioFile(StoredScenario):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     kind: Literal["scheduling"]
     config: Config
     events: tuple[Annotated[Event, Field(discriminator="event")], ...]
@@ -43,16 +46,23 @@ def load_scenario(path: Path | str) -> Scenario:
 
 def scenario_text(scenario: AnyScenario) -> str:
     """Every knob is spelled out, because an engine's defaults change between releases."""
+    number = 2
     if isinstance(scenario, Scenario):
-        kind, config, lists = "scheduling", asdict(scenario.config), {"events": [*map(event_fields, scenario.events)]}
+        kind, lists = "scheduling", {"events": [*map(event_fields, scenario.events)]}
+        config = asdict(scenario.config, dict_factory=_without_what_is_off)
+        number = 2 if options_of(scenario.config).isdisjoint(CACHE_OPTIONS) else FORMAT
     else:
         kind, config, lists = scenario.as_stored()
     knobs = ",\n".join(f"    {_json(knob)}: {_json(value)}" for knob, value in config.items())
-    parts = [f'  "format": {FORMAT}', f'  "kind": "{kind}"', f'  "config": {{\n{knobs}\n  }}']
+    parts = [f'  "format": {number}', f'  "kind": "{kind}"', f'  "config": {{\n{knobs}\n  }}']
     for name, items in lists.items():
         lines = ",\n".join(f"    {_json(item)}" for item in items)
         parts.append(f'  "{name}": [\n{lines}\n  ]')
     return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _without_what_is_off(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in items if value or name not in _SINCE_FORMAT_3}
 
 
 def event_fields(event: Event) -> dict[str, Any]:

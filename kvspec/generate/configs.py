@@ -1,14 +1,15 @@
 """Draws configs, favouring the edges: limits near the block size, and pools near the smallest."""
 
 from dataclasses import replace
+from math import lcm
 from random import Random
 
 from kvspec.generate.chance import chance, near
-from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
+from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for, round_up
 from kvspec.spec.config import Config, Group
 from kvspec.spec.features import Features
 from kvspec.spec.layout import Drafter, LoadFailure, Role
-from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, SEPARATE_POOLS, Sizes, allowed, habit
+from kvspec.spec.sizes import ANY_SIZE, ARGUMENT, KINDS, MODEL, OPTIONS, SEPARATE_POOLS, Sizes, allowed, habit, model_of
 
 DRAFTERS: tuple[Drafter, ...] = ("ngram", "eagle", "draft-model")
 ROLES: tuple[Role, ...] = ("both", "consumer", "consumer", "both", "producer")
@@ -20,13 +21,20 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     block = random.choice((16, 16, 32) if "mamba" in features else (16, 16, 16, 8, 32, 1))
     block = allowed(random, sizes, "block_size", block)
     unit = max(block, 4)
+    if model := model_of(sizes):
+        # Requests of a few units must outgrow the model's windows.
+        block = model.block_size
+        edge = lcm(block, *(group.block_size or block for group in model.groups))
+        unit = round_up(max(1, *(group.span // 2 for group in model.groups)), edge)
     speculates = "spec-decode" in features
     drafts = random.choice((2, 1, 3, 4)) if speculates else 0
     chunked = "encoder-decoder" not in features and not chance(random, 20 if "encoder" in features else 10)
     chunked = allowed(random, sizes, "chunked_prefill", chunked)
-    budget = _draw_limit(random, unit, drafts) if chunked and chance(random, 55) else 0
+    # At a real model's sizes, a prompt would take thousands of steps as small as the drafts.
+    small = 0 if model else drafts
+    budget = _draw_limit(random, unit, small) if chunked and chance(random, 55) else 0
     # Under a threshold prompts run side by side, which is when priorities decide the most.
-    threshold = _draw_limit(random, unit, drafts) if chance(random, 70 if "priority" in features else 45) else 0
+    threshold = _draw_limit(random, unit, small) if chance(random, 70 if "priority" in features else 45) else 0
     # A prompt of a few chunks shows what one of a hundred would, in far fewer steps.
     chunk = min(filter(None, (budget, threshold)), default=unit)
     blocks = max(random.randint(2, 4), min(12, random.randint(2, 8) * chunk // unit))
@@ -34,7 +42,7 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     length = allowed(random, sizes, "max_model_len", length)
     budget = allowed(random, sizes, "token_budget", budget or length + random.choice((0, 1, length)))
     config = Config(
-        groups=_among_kinds(random, _draw_groups(random, features, unit, length), sizes),
+        groups=model.groups if model else _among_kinds(random, _draw_groups(random, features, unit, length), sizes),
         block_size=block,
         max_model_len=length,
         token_budget=budget,
@@ -57,7 +65,8 @@ def draw_config(random: Random, features: Features, sizes: Sizes = ANY_SIZE) -> 
     config = _with_encoder(random, _with_connector(random, config, features), features)
     knobs = ("connector", "load_failure", "long_prefill_threshold", "reserve_full_prompt")
     config = replace(config, **{knob: allowed(random, sizes, knob, getattr(config, knob)) for knob in knobs})
-    config = replace(config, engine_args=_draw_arguments(random, sizes))
+    config = replace(config, engine_args=_draw_arguments(random, sizes) | (model.engine_args if model else {}))
+    config = _with_cache_options(config, sizes)
     one = blocks_for_one_request(replace(config, groups=config.groups[:1]) if habit(sizes, SEPARATE_POOLS) else config)
     spare = (2 * one + 2, 1, random.randint(0, 3), random.randint(1, one + 1), random.randint(1, 3))
     pool = one + random.choice(spare)
@@ -73,12 +82,34 @@ def blocks_for_one_request(config: Config) -> Blocks:
 
     def blocks(group: Group) -> Blocks:
         if group.kind == "mamba":
-            return 1 + config.prefix_cache + config.drafts
+            return 1 + config.prefix_cache * (1 + bool(group.checkpoints)) + config.drafts
         tokens = min(length, group.span + in_flight) if group.span else length
-        return blocks_for(tokens, block) + (group.kind == "window")
+        return blocks_for(tokens, group.block_size or block) + (group.kind == "window")
 
     cross_attention = blocks_for(config.token_budget, block) if config.encoder == "cross" else 0
     return sum(map(blocks, config.groups)) + cross_attention
+
+
+def _with_cache_options(config: Config, sizes: Sizes) -> Config:
+    """These have a generator of their own, so that a seed draws all else alike on engines with and without them."""
+    if not (offered := sizes.get(OPTIONS)):
+        return config
+    random, block, groups = Random(repr(config)), config.block_size, config.groups
+    kinds = {group.kind for group in groups}
+    caches_states = config.prefix_cache and "mamba" in kinds
+    if "partial-hits" in offered and caches_states and kinds == {"full", "mamba"} and chance(random, 30):
+        config = replace(config, match_unit=block // random.choice((2, 4)))
+    if MODEL in sizes:
+        return config
+    if "checkpoints" in offered and caches_states and chance(random, 50):
+        # Mamba2 can stop anywhere. Gated DeltaNet can at the edges of its kernel's chunks, or of blocks.
+        alignment = random.choice((1, block // 4, block))
+        groups = tuple(replace(each, checkpoints=alignment) if each.kind == "mamba" else each for each in groups)
+    if "mixed-blocks" in offered and kinds == {"full", "window"} and chance(random, 40):
+        # Gemma 4 has larger blocks for its full layers, and DeepSeek-V4 smaller ones for its windows.
+        kind, own = random.choice((("full", 2 * block), ("full", 4 * block), ("window", block // 4)))
+        groups = tuple(replace(each, block_size=own) if each.kind == kind else each for each in groups)
+    return replace(config, groups=groups)
 
 
 def _with_connector(random: Random, config: Config, features: Features) -> Config:

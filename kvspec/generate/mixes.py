@@ -3,7 +3,10 @@
 from random import Random
 
 from kvspec.generate.chance import chance
-from kvspec.spec.features import Features
+from kvspec.spec.config import Config
+from kvspec.spec.features import Features, features_of
+from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import Sizes, model_of
 
 WEIGHTS = {
     "prefix-cache": 12,
@@ -42,6 +45,21 @@ def go_together(features: Features) -> bool:
     if features >= {"streaming", "mamba", "spec-decode"}:
         return False
     return all(features.isdisjoint(others) for name, others in _EXCLUDES.items() if name in features)
+
+
+_OF_A_MODEL = frozenset({"window", "chunked-local", "mamba", "encoder-decoder", "pooling"})
+
+
+def required_by(sizes: Sizes) -> Features:
+    """What every scenario on a real model has."""
+    return features_of(Scenario(model, ())) & _OF_A_MODEL if (model := model_of(sizes)) else frozenset()
+
+
+def possible_with(model: Config, features: Features) -> Features:
+    """Those that the model has, and those that it can be served with."""
+    own = features_of(Scenario(model, ()))
+    others = features - _OF_A_MODEL - ({"encoder"} - own)
+    return frozenset(name for name in others if go_together(own & _OF_A_MODEL | {name})) | own & _OF_A_MODEL
 
 
 def draw_features(random: Random, allowed: Features, required: Features = frozenset()) -> Features:

@@ -46,7 +46,9 @@ def draw_input(random: Random, config: Config, request: Add) -> Input:
 def _draw_max_tokens(random: Random, config: Config, prompt: Tokens) -> Tokens:
     block, room = config.block_size, config.max_model_len - prompt
     edges = (near(random, block - prompt % block), near(random, min(room, 48)))
-    return random.choice((1, 2, random.randint(2, 6), random.randint(1, 2 * block + 4), *edges))
+    drawn = random.choice((1, 2, random.randint(2, 6), random.randint(1, 2 * block + 4), *edges))
+    # A real model's blocks are too long to decode across. There, prompts that end near an edge must do.
+    return drawn if block <= 128 else min(drawn, 48)
 
 
 def _draw_stop_token(random: Random, percent: int) -> int | None:

@@ -7,12 +7,12 @@ from typing import Protocol
 from kvspec.generate.chance import chance
 from kvspec.generate.configs import draw_config
 from kvspec.generate.guide import Guide
-from kvspec.generate.mixes import draw_features
+from kvspec.generate.mixes import draw_features, required_by
 from kvspec.generate.walker import Walker, draw_scenario, mutated
 from kvspec.spec.features import Features
 from kvspec.spec.finding import AnyFinding, AnyScenario
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.sizes import SCENARIOS_PER_CONFIG, Sizes, habit
+from kvspec.spec.sizes import SCENARIOS_PER_CONFIG, Sizes, habit, model_of
 from kvspec.subjects.verdict import Examined
 
 MUTANTS_PERCENT = 30
@@ -48,7 +48,7 @@ class Numbered(Source):
         if mutant := _mutant(random, self.parents, self.allowed, self.sizes):
             return mutant
         for_config = Random(f"{self.seed} config {number // max(1, habit(self.sizes, SCENARIOS_PER_CONFIG))}")
-        features = draw_features(for_config, self.allowed)
+        features = draw_features(for_config, self.allowed, required_by(self.sizes))
         return draw_scenario(random, draw_config(for_config, features, self.sizes), features, self.sizes)
 
 
@@ -67,4 +67,6 @@ class Guided(Source):
 def _mutant(random: Random, guide: Guide, allowed: Features, sizes: Sizes) -> Scenario | None:
     if len(guide.kept) < FEWEST_PARENTS or not chance(random, MUTANTS_PERCENT):
         return None
-    return mutated(random, guide.pick(random), allowed, sizes)
+    parent, model = guide.pick(random), model_of(sizes)
+    # A corpus may have been kept by a search on other groups.
+    return None if model and parent.config.groups != model.groups else mutated(random, parent, allowed, sizes)

@@ -8,7 +8,7 @@ from random import Random
 from kvspec.generate.chance import chance, near
 from kvspec.generate.configs import draw_config
 from kvspec.generate.events import ScenarioBuilder
-from kvspec.generate.mixes import draw_features
+from kvspec.generate.mixes import draw_features, required_by
 from kvspec.spec.config import Config
 from kvspec.spec.features import Features, features_of
 from kvspec.spec.finding import AnyFinding
@@ -40,7 +40,7 @@ class Walker:
     def _features(self) -> Features:
         """A set that keeps failing is drawn less often, but never dropped: it may hold a second bug."""
         while True:
-            features = draw_features(self.random, self.allowed)
+            features = draw_features(self.random, self.allowed, required_by(self.sizes))
             if chance(self.random, max(25, 100 - 5 * self.failures[features])):
                 return features
 

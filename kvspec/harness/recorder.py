@@ -6,7 +6,7 @@ from typing import Any
 
 from kvspec.harness.fake_model import tokens_of
 from kvspec.spec.arithmetic import Blocks, Tokens
-from kvspec.spec.config import Config
+from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import GroupLayout, Layout
 from kvspec.spec.scenario import Add, Input, PauseMode
@@ -20,6 +20,9 @@ def require_only(config: Config, *knobs: str) -> None:
     for name in (each.name for each in fields(Config) if each.name not in (*_SIZES, *knobs)):
         if getattr(config, name) != getattr(Config(), name):
             raise Unsupported(f"this engine is not driven with {name} {getattr(config, name)}")
+    for group in config.groups:
+        if group != Group(group.kind, group.span):
+            raise Unsupported(f"this engine is not driven with {group}")
 
 
 def plain_layout(config: Config, **changes: Any) -> Layout:

@@ -133,7 +133,7 @@ class Intake:
     def _models(self, settings: Settings, scratch: Path) -> Settings:
         """The settings that name a model, with a copy of its config in place of each."""
         name = str(settings.pop("hf_config_path", None) or settings.get("model", "model"))
-        folder = model_copy(name, settings.pop("revision", None), self.launch, scratch, self.given.model_config)
+        folder = self._copy(name, settings.pop("revision", None), scratch, self.given.model_config)
         changed: Settings = {"model": folder}
         if "hf_overrides" in settings:
             changed["hf_overrides"] = without_code(settings["hf_overrides"])
@@ -143,8 +143,14 @@ class Intake:
             if source and source == settings.get("model"):
                 drafter["model"] = folder
             elif source and source not in serve_flags.DRAFTERS_WITHOUT_A_MODEL:
-                drafter["model"] = model_copy(str(source), revision, self.launch, scratch)
+                drafter["model"] = self._copy(str(source), revision, scratch)
         return changed
+
+    def _copy(self, name: str, revision: str | None, scratch: Path, given: Path | None = None) -> str:
+        try:
+            return model_copy(name, given or self.launch.find(name), scratch, revision).folder
+        except Unsupported as lack:
+            raise Unsupported(f"{lack}; give its config.json with --model-config") from lack
 
     def _room(self, settings: Settings) -> Room:
         numbers = self.launch.log.numbers

@@ -2,12 +2,12 @@
 
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any
 
 from kvspec.files.validation import read_file
-from kvspec.lint.launches.launch import Launch
 from kvspec.lint.launches.limits import MAX_DEPTH
 from kvspec.spec.errors import KvspecError, Unsupported
 
@@ -18,12 +18,21 @@ MAX_COUNT = 1024
 """The release builds a list as long as each of these counts."""
 
 
-def model_copy(name: str, revision: str | None, launch: Launch, scratch: Path, given: Path | None = None) -> str:
-    """A folder that holds the model's config alone. It keeps the model's name, from which vLLM infers some things."""
-    source = given or launch.find(name) or _from_the_hub(name, revision)
+@dataclass(frozen=True)
+class ModelCopy:
+    name: str
+    folder: str
+    """It holds the model's config alone, and keeps its name, from which vLLM infers some things."""
+    names_code: bool
+    """The original points to code of its own. The copy does not."""
+
+
+def model_copy(name: str, source: Path | None, scratch: Path, revision: str | None = None) -> ModelCopy:
+    """`source` is the model's folder or file, if it is on this machine."""
+    source = source or _from_the_hub(name, revision)
     file = source / "config.json" if source.is_dir() else source
     if file.suffix != ".json" or not file.is_file():
-        raise Unsupported(f"the model {name} has no config.json (--model-config)")
+        raise Unsupported(f"the model {name} has no config.json")
     config = read_file(file, json.loads)
     if not isinstance(config, dict):
         raise KvspecError(f"{file}: not a model's config")
@@ -31,7 +40,7 @@ def model_copy(name: str, revision: str | None, launch: Launch, scratch: Path, g
     folder = Path(mkdtemp(dir=scratch), "m-" + re.sub(r"[^\w.-]", "-", PurePosixPath(name).name)[-100:])
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(without_code(config)))
-    return str(folder)
+    return ModelCopy(name, str(folder), _POINTS_TO_CODE in config)
 
 
 def require_modest(value: Any, place: str, depth: int = 0) -> None:
@@ -52,7 +61,7 @@ def without_code(value: Any) -> Any:
 
 def _from_the_hub(name: str, revision: str | None) -> Path:
     if not _ON_THE_HUB.fullmatch(name):
-        raise Unsupported(f"the model {name} is not on this machine; give its config.json with --model-config")
+        raise Unsupported(f"the model {name} is not on this machine")
     # It takes a third of a second to import.
     from huggingface_hub import hf_hub_download
 
@@ -61,5 +70,5 @@ def _from_the_hub(name: str, revision: str | None) -> Path:
     except (OSError, ValueError) as error:
         raise Unsupported(
             f"the model {name} is no folder here, and the Hugging Face hub did not give its config.json "
-            f"({type(error).__name__}); give the file with --model-config"
+            f"({type(error).__name__})"
         ) from error

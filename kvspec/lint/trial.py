@@ -75,8 +75,9 @@ class Trial:
         self._played: set[Events] = {()}
         self._deadlines: dict[str, float] = {}
         config = derived.config
-        columns = blocks_for(config.max_model_len + SEARCHED_TOKENS, config.block_size) + 16 * (config.drafts + 4)
-        pool = min(config.pool, len(config.groups) * columns)
+        length, spare = config.max_model_len + SEARCHED_TOKENS, 16 * (config.drafts + 4)
+        columns = (blocks_for(length, group.block_size or config.block_size) + spare for group in config.groups)
+        pool = min(config.pool, sum(columns))
         self.config = replace(config, pool_override=pool) if config.pool_override else replace(config, pool_blocks=pool)
         started = target.backend.run(Scenario(self.config, ()))
         if isinstance(started, NotStarted):
@@ -98,7 +99,8 @@ class Trial:
     def doubts(self) -> tuple[str, ...]:
         stats = self.loop.stats
         idle = () if stats.verdicts["holds"] or self.findings else ("no scenario ran to its end",)
-        return *self.loop.doubts, *(f"a scenario could not be run: {why}" for why in stats.unsupported), *idle
+        not_run = (f"a scenario could not be run: {why}" for why in stats.unsupported)
+        return *self.derived.doubts(self.layout), *self.loop.doubts, *not_run, *idle
 
     def play(self, scenarios: Iterable[Events], is_least: bool = False) -> None:
         """The next is made only if it is still of use."""

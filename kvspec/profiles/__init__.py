@@ -28,6 +28,7 @@ _ALL_RELEASES = (
     transfer.LoadedBlocksAtOnce,
     transfer.UpToTheFirstBadBlock,
     gaps.NoGrammarInAPipeline,
+    gaps.PlainCachesOnly,
 )
 _UNTIL_0_35 = (media.ItemsKeptWithoutAToken, gaps.PlainSynchronousFailures)
 _UNTIL_0_18 = (

@@ -10,7 +10,7 @@ from kvspec.reference.scheduler import Scheduler
 from kvspec.reference.startup import Startup
 from kvspec.spec.arithmetic import Position, Tokens, round_down
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.features import features_of
+from kvspec.spec.features import CACHE_OPTIONS, features_of, options_of
 from kvspec.spec.layout import Layout
 from kvspec.spec.scenario import Scenario
 from kvspec.spec.trace import Loading, Output, WasReset
@@ -30,6 +30,15 @@ class FirstFeaturesOnly(Startup):
     def layout(self) -> Layout:
         if beyond := features_of(Scenario(self.config, ())) - _FIRST_FEATURES:
             raise Unsupported(f"the profile does not cover {min(beyond)}")
+        return super().layout()
+
+
+class PlainCachesOnly(Startup):
+    """Groups with blocks of their own size, Mamba checkpoints and hits on part of a block are not followed."""
+
+    def layout(self) -> Layout:
+        for option in CACHE_OPTIONS:
+            _gap(option in options_of(self.config), option)
         return super().layout()
 
 

@@ -114,6 +114,7 @@ class EngineCore:
                 traffic=traffic,
                 dropped=scheduler.encoder.announce(batch.chunks),
                 encoded=[(chunk.request.name, index) for chunk in batch.chunks for index in chunk.items],
+                checkpoints=[each for chunk in batch.chunks for each in chunk.checkpoints],
             )
         )
         scheduler.ended, scheduler.kv.to_zero = [], []

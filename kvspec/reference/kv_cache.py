@@ -4,8 +4,9 @@ from kvspec.reference.limits import Limits, first_kept_column, has_room, state_c
 from kvspec.reference.pool import NULL_BLOCK
 from kvspec.reference.prefix_cache import PrefixCache
 from kvspec.reference.request import Chunk, Request, Tables
-from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, blocks_for, state_column
+from kvspec.spec.arithmetic import BlockId, Blocks, Column, Position, blocks_for, round_down, state_column
 from kvspec.spec.layout import GroupLayout
+from kvspec.spec.trace import Checkpoint
 
 
 def real_blocks(table: list[BlockId]) -> tuple[BlockId, ...]:
@@ -55,6 +56,18 @@ class KVCache:
     def take(self, group: GroupLayout, chunk: Chunk, table: list[BlockId], count: Blocks) -> list[BlockId]:
         """Every new column gets a block from the pool."""
         return [self.pool.take() for _ in range(count)]
+
+    def checkpoints(self, chunk: Chunk) -> list[Checkpoint]:
+        """The Mamba state at a chunk's last inner edge is saved, if the kernel can stop there and a block is spare."""
+        if not self.layout.prefix_cache:
+            return []
+        request, edge = chunk.request, round_down(chunk.certain_end - 1, self.layout.common_block)
+        return [
+            Checkpoint(request.name, index, edge, self.pool.take())
+            for index, group in enumerate(self.layout.groups)
+            if group.checkpoints and edge > chunk.start and (edge - chunk.start) % group.checkpoints == 0
+            if self.pool.free > self.layout.watermark
+        ]
 
     def zeroes(self, chunk: Chunk) -> bool:
         """New blocks are zeroed, except those of an asynchronous load, which the zeroing might overtake."""

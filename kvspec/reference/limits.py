@@ -58,7 +58,9 @@ class Limits:
         return 0 if self.layout.whole_prompts else self.layout.long_prefill_threshold
 
     def align(self, ask: Ask, count: Tokens) -> Tokens:
-        """Mamba chunks end on a block edge where they can."""
+        """Mamba chunks end on a block edge where they can, unless a checkpoint will save the state there."""
+        if any(group.checkpoints for group in self.layout.groups):
+            return count
         return aligned_chunk(ask.start, count, ask.known, self.layout.block_size)
 
     def stretch(self, count: Tokens, rest_of_item: Tokens, budget: Tokens) -> Tokens:

@@ -11,9 +11,9 @@ from kvspec.spec.layout import GroupLayout, Layout
 class PrefixCache:
     def __init__(self, layout: Layout, pool: BlockPool) -> None:
         self.layout, self.pool = layout, pool
-        alike: dict[tuple[str, int], list[int]] = {}
+        alike: dict[tuple[str, int, int], list[int]] = {}
         for index, group in sorted(enumerate(layout.groups), key=lambda each: each[1].kind != "full"):
-            alike.setdefault((group.kind, group.span), []).append(index)
+            alike.setdefault((group.kind, group.span, group.block_size), []).append(index)
         self.kinds = list(alike.values())
         """The indices of the groups, with those together that read the same positions. Full attention is first."""
 
@@ -28,7 +28,7 @@ class PrefixCache:
         if not self.layout.prefix_cache:
             return 0, [[] for _ in groups]
         # At least one token is left to compute, for its logits.
-        end = round_down(request.known - 1, self.layout.block_size)
+        end = round_down(request.known - 1, self.layout.common_block)
         for indices in self.kinds:
             end = self.last_edge(request, indices, end)
         # Full attention has every edge before one that it has. Other kinds must be asked until they agree.
@@ -43,12 +43,13 @@ class PrefixCache:
 
     def last_edge(self, request: Request, indices: list[int], limit: Position) -> Position:
         """The last edge up to `limit` that some like groups can all start from."""
-        block, group = self.layout.block_size, self.layout.groups[indices[0]]
-        end = edge = limit
+        group = self.layout.groups[indices[0]]
+        block, end, edge = group.block_size, limit, limit
         while edge > round_down(group.first_read(end), block):
-            if not self.has(request, indices, edge):
-                end = edge - block
-            edge -= block
+            if self.has(request, indices, edge):
+                edge -= block
+            else:
+                end = edge = round_down(edge - block, self.layout.common_block)
         return end
 
     def has(self, request: Request, indices: list[int], edge: Position) -> bool:
@@ -56,7 +57,7 @@ class PrefixCache:
         return all((index, key) in self.pool.cached for index in indices)
 
     def table(self, request: Request, index: int, end: Position) -> list[BlockId]:
-        block = self.layout.block_size
+        block = self.layout.groups[index].block_size
         first = self.layout.groups[index].first_read(end) // block
         edges = range((first + 1) * block, end + 1, block)
         return [NULL_BLOCK] * first + [self.pool.cached[index, self.key(request, edge)][0] for edge in edges]
@@ -66,15 +67,19 @@ class PrefixCache:
         self.publish(chunk, chunk.request.settled)
 
     def publish(self, chunk: Chunk, end: Position) -> None:
-        request, block = chunk.request, self.layout.block_size
-        end = round_down(min(end, request.known), block)
+        request = chunk.request
+        end = round_down(min(end, request.known), self.layout.common_block)
         if not self.layout.prefix_cache or end <= request.published:
             return
         for index, group in enumerate(self.layout.groups):
-            for column in range(request.published // block, end // block):
+            for column in range(request.published // group.block_size, end // group.block_size):
                 if self.is_worth_caching(group, chunk, column):
                     self.enter(request, index, column)
         request.published = end
+
+    def publish_checkpoints(self, chunk: Chunk) -> None:
+        for each in chunk.checkpoints:
+            self.pool.publish(each.block, (each.group, self.key(chunk.request, each.position)))
 
     def is_worth_caching(self, group: GroupLayout, chunk: Chunk, column: Column) -> bool:
         """Every attention block is cached. A step saves a Mamba state at its last edge, unless drafts begin later."""
@@ -86,4 +91,4 @@ class PrefixCache:
     def enter(self, request: Request, index: int, column: Column) -> None:
         block = request.tables[index][column]
         if block != NULL_BLOCK and block not in self.pool.keys:
-            self.pool.publish(block, (index, self.key(request, (column + 1) * self.layout.block_size)))
+            self.pool.publish(block, (index, self.key(request, (column + 1) * self.layout.groups[index].block_size)))

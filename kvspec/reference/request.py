@@ -7,7 +7,7 @@ from kvspec.harness.fake_model import Text
 from kvspec.harness.media import Item
 from kvspec.spec.arithmetic import BlockId, Position, Tokens
 from kvspec.spec.scenario import Add, Input
-from kvspec.spec.trace import Loading
+from kvspec.spec.trace import Checkpoint, Loading
 
 Tables = list[list[BlockId]]
 """One block table per cache group."""
@@ -107,6 +107,7 @@ class Chunk:
     items: list[int] = field(default_factory=list)
     """The media that the step encodes for it."""
     new_blocks: Tables = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
 
     @property
     def end(self) -> Position:

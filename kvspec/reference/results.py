@@ -52,6 +52,7 @@ class Results:
             chunk.start = request.settled
             request.settled = chunk.certain_end + len(output.tokens[1:])
             self.scheduler.kv.cache.publish_settled(chunk)
+            self.scheduler.kv.cache.publish_checkpoints(chunk)
         if output.ending and request.asked.streaming:
             self.end_turn(request)
         return output

@@ -49,6 +49,8 @@ class Scheduler:
             request.in_flight.append(chunk)
             request.drafts, request.load = [], None
             self.encoder.release(request, up_to=chunk.end)
+            chunk.checkpoints = self.kv.checkpoints(chunk)
+            self.batch.deferred += (each.block for each in chunk.checkpoints)
         self.in_flight.append(self.batch)
         return self.batch
 

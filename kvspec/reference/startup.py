@@ -40,10 +40,11 @@ def layout_of(config: Config) -> Layout:
     groups = tuple(
         GroupLayout(
             group.kind,
-            state_distance if group.kind == "mamba" else config.block_size,
+            state_distance if group.kind == "mamba" else group.block_size or config.block_size,
             group.span,
             has_drafter=index == drafter and config.lookahead > 0,
             needs_zeroing=has_states and group.kind != "mamba",
+            checkpoints=group.checkpoints if config.prefix_cache else 0,
         )
         for index, group in enumerate(config.groups)
     )
@@ -72,6 +73,7 @@ def layout_of(config: Config) -> Layout:
         max_adapters=config.max_adapters,
         pooling=config.pooling,
         pipeline_stages=config.pipeline_stages,
+        not_checked=("hits on part of a block: the reference takes whole blocks",) if config.match_unit else (),
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from kvspec.search.results import Stats
+from kvspec.spec.config import Config
 from kvspec.spec.features import Features
 from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
@@ -26,6 +27,8 @@ class Plan:
     """What earlier searches have kept for mutation. These are replayed too."""
     strays: tuple[str, ...] = ()
     """Files in the corpus that may be meant as scenarios, and are not read as such."""
+    model: Config | None = None
+    """What a real model is served with. Scenarios are then drawn on its cache groups."""
     guides: bool = False
     """Under a time, mutate what reaches something new."""
     notes_lines: bool = False

@@ -10,6 +10,7 @@ from kvspec.engines.worker.messages import Reached
 from kvspec.files.baselines import Entry
 from kvspec.files.shards import Shard
 from kvspec.generate.guide import Guide
+from kvspec.generate.mixes import possible_with
 from kvspec.generate.sources import Listed
 from kvspec.search.batch import Batch
 from kvspec.search.kinds import SCHEDULING, Kind
@@ -21,6 +22,7 @@ from kvspec.search.results import ReplayReport, Report, Stats, applying
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.finding import AnyScenario
 from kvspec.spec.scenario import Scenario
+from kvspec.spec.sizes import MODEL
 from kvspec.subjects.backends import lines_of
 from kvspec.subjects.verdict import Subject
 from kvspec.triage.changes import fixed_witnesses
@@ -72,6 +74,9 @@ def search(
     triage = subject if isinstance(subject, Triage) else Triage(subject)
     wanted = kind.wanted(plan.features)
     features, lacking = wanted.difference(triage.lacking), sorted(wanted.intersection(triage.lacking))
+    sizes = dict(triage.sizes)
+    if plan.model:
+        features, sizes[MODEL] = possible_with(plan.model, features), [plan.model]
     files = lines_of(triage.subject).files if plan.notes_lines else {}
     jobs = min(plan.jobs, len(plan.parts()) or plan.jobs) if kind.can_be_split else 1
 
@@ -85,7 +90,7 @@ def search(
             if plan.shard == 1:
                 loop.run(replace(batch, notes_lines=plan.notes_lines) for batch in _corpus(plan))
                 loop.stats += Stats(gone=tuple(fixed_witnesses(triage)))
-            batches = kind.batches(loop, plan, features, dict(triage.sizes))
+            batches = kind.batches(loop, plan, features, sizes)
             loop.run(replace(batch, notes_lines=plan.notes_lines) for batch in batches)
     except (KeyboardInterrupt, KvspecError) as error:
         # What was found before the end is still reported.
@@ -102,6 +107,7 @@ def search(
     doubts = {
         cut_short: cut_short,
         "the engine lacks a feature that was asked for": named.intersection(lacking),
+        "the model rules out a feature that was asked for": named.difference(features, lacking),
         "some of the corpus was not run": not_run,
     }
     not_checked = [

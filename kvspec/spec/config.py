@@ -23,15 +23,25 @@ class Group:
 
     kind: GroupKind
     span: Tokens = 0
+    block_size: Tokens = 0
+    """Attention whose tokens take fewer or more bytes has blocks of its own size. 0 is the config's."""
+    checkpoints: Tokens = 0
+    """A Mamba kernel can save a state from within a chunk, at a multiple of this many tokens into it. 0 is off."""
 
     def __post_init__(self) -> None:
         if self.kind in HAS_SPAN:
             require_range(f"the span of a {self.kind} group", self.span, 1, MAX_LENGTH)
         elif self.span:
             raise ValueError(f"a {self.kind} group has no span")
+        is_state = self.kind == "mamba"
+        require_range(f"the block_size of a {self.kind} group", self.block_size, 0, 0 if is_state else MAX_LENGTH)
+        require_range(f"the checkpoints of a {self.kind} group", self.checkpoints, 0, MAX_LENGTH if is_state else 0)
 
     def __str__(self) -> str:
-        return f"{self.kind}({self.span})" if self.span else self.kind
+        name = f"{self.kind}({self.span})" if self.span else self.kind
+        if self.checkpoints:
+            return f"{name} with checkpoints at multiples of {self.checkpoints}"
+        return f"{name} in blocks of {self.block_size}" if self.block_size else name
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,8 @@ class Config:
     """The model samples nothing, and a request ends with its prompt."""
     pipeline_stages: int = 1
     """The model is split over this many devices, each with a step in flight."""
+    match_unit: Tokens = 0
+    """A hit may end on any multiple of this, and so within a block. 0 is off."""
     engine_args: dict[str, str] = field(default_factory=dict)
     """Further flags for a real engine, with their values. A switch has the value ""."""
 
@@ -103,6 +115,7 @@ class Config:
         require_range("media_size", self.media_size, 0, MAX_LENGTH)
         require_range("max_adapters", self.max_adapters, 0, 64)
         require_range("pipeline_stages", self.pipeline_stages, 1, 4)
+        require_range("match_unit", self.match_unit, 0, MAX_LENGTH)
         if (self.encoder == "none") != (self.media_size == 0):
             raise ValueError('media_size must be 0 exactly when encoder is "none"')
         if self.whole_media and self.encoder != "prompt":

@@ -51,6 +51,10 @@ def parse_features(names: Iterable[str], offered: tuple[str, ...] = FEATURES) ->
     return features
 
 
+CACHE_OPTIONS = ("mixed-blocks", "checkpoints", "partial-hits")
+"""What the caches of real models have beyond their kinds. They are drawn only for an engine that offers them."""
+
+
 def options_of(config: Config) -> frozenset[str]:
     """The settings that change which rules apply, without being features."""
     switches = {
@@ -61,6 +65,9 @@ def options_of(config: Config) -> frozenset[str]:
         "lookahead": config.lookahead > 0,
         "draft-slots": config.draft_slots > 0,
         "whole-media": config.whole_media,
+        "mixed-blocks": any(group.block_size for group in config.groups),
+        "checkpoints": any(group.checkpoints for group in config.groups),
+        "partial-hits": config.match_unit > 0,
     }
     arguments = (name.lstrip("-").replace("_", "-") for name in config.engine_args)
     return frozenset(name for name, on in switches.items() if on).union(arguments)

@@ -1,7 +1,7 @@
 """What an engine made of a config. The contract reads this, never the config."""
 
 from dataclasses import dataclass, field
-from math import gcd
+from math import gcd, lcm
 from typing import Literal
 
 from kvspec.spec.arithmetic import (
@@ -38,6 +38,8 @@ class GroupLayout:
     """Blocks that the engine keeps on purpose after their last read."""
     needs_zeroing: bool = False
     """Its kernels read whole blocks, and what a Mamba state has left in one would poison them."""
+    checkpoints: Tokens = 0
+    """Their alignment, if a step may save a Mamba state in a block that no request holds."""
 
     def first_read(self, position: Position) -> Position:
         """The first position whose KV the token at `position` depends on directly."""
@@ -145,6 +147,11 @@ class Layout:
     @property
     def has_states(self) -> bool:
         return any(group.kind == "mamba" for group in self.groups)
+
+    @property
+    def common_block(self) -> Tokens:
+        """The distance between the block edges that all groups have."""
+        return lcm(*(group.block_size for group in self.groups))
 
     @property
     def longest_prompt(self) -> Tokens:

@@ -13,6 +13,10 @@ Sizes = Mapping[str, Sequence[Any]]
 ANY_SIZE: Sizes = MappingProxyType({})
 KINDS = "kinds"
 """Lists the models that the engine has, each as the kinds of its cache groups."""
+OPTIONS = "cache_options"
+"""Lists those of `CACHE_OPTIONS` that the engine has."""
+MODEL = "model"
+"""Holds the config that a real model is served with. Its groups and block size are then kept."""
 ARGUMENT = "engine_args."
 """Before the name of one of the engine's own settings, for a search to vary. None leaves it unset."""
 SPARE_POSITIONS = "spare_positions"
@@ -33,6 +37,10 @@ def allowed(random: Random, sizes: Sizes, knob: str, drawn: Value) -> Value:
 
 def habit(sizes: Sizes, key: str) -> int:
     return int(sizes.get(key, [0])[0])
+
+
+def model_of(sizes: Sizes) -> Config | None:
+    return sizes[MODEL][0] if MODEL in sizes else None
 
 
 def misfits(config: Config, sizes: Sizes) -> list[str]:

@@ -125,6 +125,16 @@ class Traffic:
     """A transfer, an answer or a grammar was still due when the step was planned."""
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """A step saves the Mamba state after `position` tokens of a request, in a block that is in no table."""
+
+    request: str
+    group: int
+    position: Position
+    block: BlockId
+
+
 @dataclass
 class Scheduled:
     """A step is issued. Steps run in the order issued."""
@@ -152,6 +162,7 @@ class Scheduled:
     """Each a request, and the index of one of its items."""
     kept: dict[str, tuple[Blocks, ...]] = field(default_factory=dict)
     """For a request named here, `held` leaves out this many leading blocks of each group, which are as before."""
+    checkpoints: list[Checkpoint] = field(default_factory=list)
 
     def holding(self, request: str, before: BlocksByGroup) -> BlocksByGroup:
         """All that a request in `held` holds now."""

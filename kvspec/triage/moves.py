@@ -125,6 +125,8 @@ def _simpler_configs(config: Config) -> Iterator[Config]:
     yield replace(config, pool_blocks=config.pool, pool_override=0)
     for name in config.engine_args:
         yield replace(config, engine_args={key: value for key, value in config.engine_args.items() if key != name})
+    yield replace(config, match_unit=0)
+    yield replace(config, groups=tuple(Group(group.kind, group.span) for group in config.groups))
     for index, group in enumerate(config.groups):
         rest = config.groups[:index] + config.groups[index + 1 :]
         if rest:
@@ -174,10 +176,12 @@ def rescaled(scenario: Scenario, block: int, times: int = 1) -> Scenario:
             return replace(event, prompt=tuple((name, scale(length)) for name, length in event.prompt))
         return event
 
-    knobs = ("max_model_len", "token_budget", "long_prefill_threshold", "media_size")
+    knobs = ("max_model_len", "token_budget", "long_prefill_threshold", "media_size", "match_unit")
     sizes: dict[str, Any] = {knob: scale(getattr(config, knob)) for knob in knobs}
     sizes |= {knob: getattr(config, knob) * times for knob in ("pool_blocks", "pool_override")}
-    groups = tuple(Group(group.kind, scale(group.span)) for group in config.groups)
+    groups = tuple(
+        Group(each.kind, *map(scale, (each.span, each.block_size, each.checkpoints))) for each in config.groups
+    )
     return Scenario(replace(config, groups=groups, block_size=block, **sizes), tuple(map(rescale, scenario.events)))
 
 

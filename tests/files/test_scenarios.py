@@ -7,7 +7,7 @@ from support import add, scenario
 from kvspec.files.scenarios import load_scenario, scenario_text
 from kvspec.files.validation import MAX_BYTES
 from kvspec.generate.walker import Walker
-from kvspec.spec.config import Config
+from kvspec.spec.config import Config, Group
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import FEATURES
 
@@ -32,7 +32,15 @@ def test_whatever_the_walker_draws_survives_a_file(load):
 
 
 def test_a_saved_config_spells_out_every_knob():
-    assert list(json.loads(TEXT)["config"]) == [knob.name for knob in fields(Config)]
+    assert list(json.loads(TEXT)["config"]) == [knob.name for knob in fields(Config) if knob.name != "match_unit"]
+
+
+@pytest.mark.parametrize(
+    "knobs", [{"match_unit": 8}, {"groups": (Group("mamba", checkpoints=4),)}, {"groups": (Group("full", 0, 32),)}]
+)
+def test_only_a_scenario_with_an_option_of_the_caches_needs_format_3(load, knobs):
+    text = scenario_text(case := scenario(**knobs))
+    assert (json.loads(TEXT)["format"], json.loads(text)["format"], load(text)) == (2, 3, case)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -48,7 +56,7 @@ def test_a_file_from_a_windows_editor_reads_the_same(load, encoding):
         ("[" * 100_000, "nested too deeply"),
         (TEXT.encode("latin-1"), "not UTF-8"),
         (" " * MAX_BYTES + TEXT, "at most 4 MiB"),
-        (TEXT.replace('"format": 2', '"format": 3'), "needs a newer kvspec"),
+        (TEXT.replace('"format": 2', '"format": 4'), "needs a newer kvspec"),
         (TEXT.replace('"format": 2,', ""), "format: missing"),
         (TEXT.replace("token_budget", "tokenbudget"), "config.tokenbudget: unknown key"),
         (TEXT.replace("max_tokens", "max_token"), "max_token: unknown key"),

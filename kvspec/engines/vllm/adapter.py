@@ -22,10 +22,12 @@ from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
 from kvspec.engines.vllm.worker_halves import worker_half
+from kvspec.engines.vllm.unchecked import cache_options
 from kvspec.engines.worker.seam import Seam, frames_of, plain
 from kvspec.harness.player import Player
 from kvspec.spec.config import LOADERS, Config
 from kvspec.spec.errors import KvspecError, Refused, Unsupported
+from kvspec.spec.sizes import OPTIONS
 from kvspec.spec.trace import Trace
 
 _COVERED = (
@@ -61,6 +63,8 @@ class Adapter(Seam):
                 self.sizes = {**self.sizes, "load_failure": ["never"]}
                 self.why_loads_succeed = f"failed loads of {engine.connector}: {why}"
                 self.not_checked.append(self.why_loads_succeed)
+        elif engine.name == "vllm" and not engine.settings:
+            self.sizes = {OPTIONS: cache_options()}
         self.parser = startup.argument_parser()
         self.offered = {*self.parser._option_string_actions, *startup.inner_settings()}
 
@@ -104,7 +108,7 @@ class Adapter(Seam):
 
         if isinstance(question, Parse):
             return serve_parser.parse(question)
-        return derivation.derive(question, self.settings_of)
+        return derivation.derive(question)
 
     def configure(self, config: Config, settings: Any) -> EngineName:
         """A built-in plugin changes vLLM's settings here, and returns the engine with the policy that then holds."""

@@ -10,7 +10,7 @@ from kvspec.engines.inspection import construct, is_a, overwrite
 from kvspec.engines.vllm import limits
 from kvspec.engines.vllm.models import BYTES_PER_TOKEN, HEAD_SIZE, KINDS, Layer
 from kvspec.engines.vllm.release import has
-from kvspec.spec.arithmetic import Blocks
+from kvspec.spec.arithmetic import Blocks, Tokens
 from kvspec.spec.errors import Unsupported
 
 
@@ -27,13 +27,10 @@ def layer_cache(layer: Layer, config: Any) -> Any:
         # Some releases take the encoder's length from the model's processor, which the stand-in model lacks.
         scheduler.max_num_encoder_input_tokens = layer.encoder_length
     span = {kind.span: layer.group.span} if kind.span else {}
-    size = HEAD_SIZE * layer.token_bytes // BYTES_PER_TOKEN
-    shape = {
-        "block_size": config.cache_config.block_size,
-        "num_kv_heads": 1,
-        "head_size": size,
-        "dtype": torch.bfloat16,
-    }
+    # All groups' blocks take the same bytes, so a block of more tokens has smaller heads.
+    block = layer.group.block_size or config.cache_config.block_size
+    size = HEAD_SIZE * config.cache_config.block_size // block
+    shape = {"block_size": block, "num_kv_heads": 1, "head_size": size, "dtype": torch.bfloat16}
     if not has("KVCacheLayerConfig"):
         return construct(getattr(specs, kind.spec), **shape, **span)
     spec = construct(specs.AttentionSpec, **shape)
@@ -48,13 +45,14 @@ def _state_cache(layer: Layer, manager: Any, config: Any) -> Any:
     block = cache.block_size if cache.enable_prefix_caching else config.model_config.max_model_len
     if has("mamba_block_size"):
         overwrite(cache, "mamba_block_size", block)
-    fields = {"block_size": block, "shapes": ((1,),), "page_size_padded": cache.block_size * layer.token_bytes}
+    fields = {"block_size": block, "shapes": ((1,),), "page_size_padded": cache.block_size * BYTES_PER_TOKEN}
     fields |= {"dtypes": (torch.bfloat16,)} if has("dtypes: tuple") else {"dtype": torch.bfloat16}
     if has("KVCacheLayerConfig"):
         spec = construct(specs.MambaSpec, **fields)
-        return manager.layer_config(
-            spec, enable_prefix_caching=cache.enable_prefix_caching, num_speculative_blocks=drafts
-        )
+        options = {"enable_prefix_caching": cache.enable_prefix_caching, "num_speculative_blocks": drafts}
+        if layer.group.checkpoints and cache.enable_prefix_caching and has("mamba_prefill_checkpoints: dict"):
+            options |= {"num_prefill_checkpoint_blocks": 1, "prefill_checkpoint_alignment": layer.group.checkpoints}
+        return manager.layer_config(spec, **options)
     if has("num_speculative_blocks"):
         fields["num_speculative_blocks"] = drafts
     if has("mamba_cache_mode"):
@@ -76,6 +74,12 @@ def release_lag(manager: Any) -> Blocks:
     """Some releases keep the Mamba state of the last block edge, to cache it when the request ends."""
     may_keep = is_a(manager, "MambaManager") and has("keep_decode_resume_state")
     return 1 if may_keep and manager.keep_decode_resume_state else 0
+
+
+def checkpoints(manager: Any) -> Tokens:
+    """Their alignment, where a step names the blocks that they go to."""
+    is_told = is_a(manager, "MambaManager") and has("mamba_prefill_checkpoints: dict")
+    return manager.prefill_checkpoint_alignment if is_told and manager.has_prefill_checkpoint_blocks else 0
 
 
 def needs_zeroing(core: Any, manager: Any) -> bool:

@@ -4,22 +4,26 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import nullcontext
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
+from vllm import envs
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.usage.usage_lib import UsageContext
 from vllm.v1.core import kv_cache_utils
 
 from kvspec.engines.inquiries import Derive, Derived, NotDerived
-from kvspec.engines.inspection import is_a
-from kvspec.engines.vllm import allocator, caches, limits, media, startup
+from kvspec.engines.vllm import limits, media, startup
+from kvspec.engines.vllm.cuda import on_a_gpu
 from kvspec.engines.vllm.executor import Executor
-from kvspec.engines.vllm.models import Layer
-from kvspec.engines.vllm.real_model import drafter_of, real_layers, stated_media_size, takes_media
-from kvspec.engines.vllm.real_settings import engine_arguments, real_config
-from kvspec.engines.worker.seam import plain
+from kvspec.engines.vllm.models import tokenizer_folder
+from kvspec.engines.vllm.real_groups import beyond_kvspec, real_groups
+from kvspec.engines.vllm.real_model import Built, build, caches_of, drafter_of, stated_media_size, takes_media
+from kvspec.engines.worker.seam import frames_of, plain
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
-from kvspec.spec.config import MAX_BLOCKS, Config, Group
+from kvspec.spec.config import MAX_BLOCKS, MAX_GROUPS, Config
 from kvspec.spec.errors import Unsupported
 
 _NOT_THE_FLAGS = ("failed to be inspected", "VLLM_USE_V1", "No module named", "not installed", "is required for")
@@ -27,45 +31,72 @@ _NOT_THE_FLAGS = ("failed to be inspected", "VLLM_USE_V1", "No module named", "n
 _ASSUMED_MEDIA_SIZE = 2048
 _AMPLE_TOKENS = 2**16
 """An ample pool holds two requests of this length, or of the model length if that is more."""
+_BOUNDLESS = 2**62
+"""In this much memory, the number of blocks gives the size of one to the byte."""
 
 
-def derive(question: Derive, stand_in: Callable[[Config], Any]) -> Derived | NotDerived:
-    """`stand_in` gives the release's config for a Config, on the tiny model that scenarios run on."""
-    arguments = None
-    try:
-        arguments = engine_arguments(question)
-        real = real_config(arguments, question)
-    except Exception as error:
-        is_refusal = not isinstance(error, ImportError) and not any(sign in str(error) for sign in _NOT_THE_FLAGS)
-        return NotDerived(plain(error), is_refusal, getattr(arguments, "max_num_batched_tokens", 0) or 0)
-    try:
-        layers = real_layers(real)
-        config = _config(real, layers, question.media_size)
-        sizing = _Sizing(config, layers, stand_in)
-        blocks = sizing.blocks(question)
-    except Exception as error:
-        return NotDerived(plain(error))
-    override = question.settings.get("num_gpu_blocks_override") or 0
-    fits_itself = question.settings.get("max_model_len") == -1
-    try:
-        core = sizing.start(blocks, override, fits_itself)
-    except Exception as error:
-        return NotDerived(plain(error), True, config.token_budget)
+def derive(question: Derive) -> Derived | NotDerived:
+    with on_a_gpu(question.gpu), patch.dict(vars(envs), VLLM_ALLOW_LONG_MAX_MODEL_LEN=question.allows_long_model):
+        arguments = None
+        try:
+            arguments = _engine_arguments(question)
+            context = UsageContext.OPENAI_API_SERVER if question.is_server else UsageContext.LLM_CLASS
+            real = arguments.create_engine_config(context)
+        except Exception as error:
+            is_refusal = not isinstance(error, ImportError) and not any(sign in str(error) for sign in _NOT_THE_FLAGS)
+            return NotDerived(plain(error), is_refusal, getattr(arguments, "max_num_batched_tokens", 0) or 0)
+        try:
+            build(real)
+        except Exception as error:
+            return NotDerived(f"building its layers raised {type(error).__name__}: {plain(error)}")
+        try:
+            return _started(real, question)
+        except Exception as error:
+            is_ours = frames_of(error)[-1].f_globals["__name__"].startswith("kvspec.")
+            is_refusal = not is_ours and isinstance(error, ValueError | AssertionError | NotImplementedError)
+            return NotDerived(plain(error), is_refusal, real.scheduler_config.max_num_batched_tokens)
+
+
+def _engine_arguments(question: Derive) -> Any:
+    fixed = {"tokenizer": tokenizer_folder(), "skip_tokenizer_init": True, "enforce_eager": True}
+    arguments = AsyncEngineArgs(**question.settings, **fixed)
+    if arguments.tensor_parallel_size * arguments.pipeline_parallel_size > 1:
+        # Left to choose, it would count this machine's GPUs.
+        arguments.distributed_executor_backend = "mp"
+    return arguments
+
+
+def _started(real: Any, question: Derive) -> Derived:
+    built = caches_of(real)
+    config = _config(real, question.media_size)
+    sizing = _Sizing(real, config, built)
+    blocks, override = sizing.blocks(question), question.settings.get("num_gpu_blocks_override") or 0
+    core = sizing.start(blocks, override)
+    groups, unchecked = real_groups(core, config.block_size), tuple(dict.fromkeys(beyond_kvspec(core, built.caches)))
+    if not 0 < len(groups) <= MAX_GROUPS:
+        raise Unsupported("; ".join((f"it has {len(groups)} cache groups that kvspec can drive", *unchecked)))
+    # Later releases have no modes, and always align.
+    mode = getattr(real.cache_config, "mamba_cache_mode", "align")
+    if config.prefix_cache and mode != "align" and any(group.kind == "mamba" for group in groups):
+        raise Unsupported(f"this launch caches Mamba states in the mode {mode!r}, and only 'align' is driven")
     length = core.vllm_config.model_config.max_model_len
-    config = replace(config, groups=sizing.groups, pool_blocks=blocks, pool_override=override, max_model_len=length)
+    config = replace(config, groups=groups, pool_blocks=blocks, pool_override=override, max_model_len=length)
     is_guess = bool(config.media_size) and not question.media_size and not stated_media_size(real.model_config)
-    return Derived(config, sizing.block_bytes, _assumed(real, config, question, is_guess), is_guess)
+    assumed = {
+        "the attention kernels are an H100's, with their block sizes": "block_size" not in question.settings,
+        f"the largest media item has {config.media_size} tokens (--media-tokens)": is_guess,
+    }
+    return Derived(config, sizing.block_bytes, tuple(filter(assumed.get, assumed)), is_guess, unchecked)
 
 
-def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
-    """With one group of each kind."""
+def _config(real: Any, media_size: Tokens) -> Config:
+    """Without its groups and its pool."""
     model, scheduler = real.model_config, real.scheduler_config
     is_cross, has_media = model.is_encoder_decoder, takes_media(model)
     # An item that stays whole is refused if it exceeds the budget, which a guess must not bring about.
     most = scheduler.max_num_batched_tokens // 2 if scheduler.disable_chunked_mm_input else model.max_model_len
     assumed_size = min(_ASSUMED_MEDIA_SIZE, model.max_model_len, most)
     return Config(
-        groups=tuple(dict.fromkeys(layer.group for layer in layers.values())),
         block_size=real.cache_config.block_size,
         max_model_len=model.max_model_len,
         token_budget=scheduler.max_num_batched_tokens,
@@ -73,7 +104,7 @@ def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
         chunked_prefill=bool(scheduler.enable_chunked_prefill),
         long_prefill_threshold=scheduler.long_prefill_token_threshold,
         reserve_full_prompt=getattr(scheduler, "scheduler_reserve_full_isl", False),
-        prefix_cache=_caches_prefixes(real, layers),
+        prefix_cache=bool(real.cache_config.enable_prefix_caching),
         priority=scheduler.policy == "priority",
         async_steps=bool(getattr(scheduler, "async_scheduling", False)),
         drafter=drafter_of(real),
@@ -89,27 +120,8 @@ def _config(real: Any, layers: dict[str, Layer], media_size: Tokens) -> Config:
     )
 
 
-def _caches_prefixes(real: Any, layers: dict[str, Layer]) -> bool:
-    is_on = bool(real.cache_config.enable_prefix_caching)
-    # Later releases have no modes, and always align.
-    mode = getattr(real.cache_config, "mamba_cache_mode", "align")
-    if is_on and mode != "align" and any(layer.kind == "mamba" for layer in layers.values()):
-        raise Unsupported(f"this launch caches Mamba states in the mode {mode!r}, and only 'align' is driven")
-    return is_on
-
-
-def _assumed(real: Any, config: Config, question: Derive, is_media_guess: bool) -> tuple[str, ...]:
-    kernels = "FlashMLA" if real.model_config.use_mla else "FlashAttention"
-    assumed = {
-        f"the attention kernels take {kernels}'s block sizes": "block_size" not in question.settings,
-        f"the largest media item has {config.media_size} tokens (--media-tokens)": is_media_guess,
-        "all attention layers have the same shape": config.lookahead or len(set(config.groups)) > 1,
-    }
-    return tuple(text for text, applies in assumed.items() if applies)
-
-
 class _Reported(BaseException):
-    """Ends a start-up as soon as it has logged the size of its pool."""
+    """Ends a start-up as soon as it has planned its pool, or logged the size."""
 
 
 class _Listener:
@@ -124,20 +136,14 @@ class _Listener:
 class _Sizing:
     """Starts the release's engine core on the real model's layers."""
 
-    def __init__(self, config: Config, layers: dict[str, Layer], stand_in: Callable[[Config], Any]) -> None:
-        self.config, self.layers, self.stand_in = config, layers, stand_in
-        page = int(config.block_size) * next(iter(layers.values())).token_bytes
-        columns = blocks_for(max(config.max_model_len, _AMPLE_TOKENS), config.block_size) + config.drafts + 8
-        self.ample_bytes = 2 * len(layers) * columns * page
-        core = self._core(self.ample_bytes)
-        self.ample = min(allocator.block_pool(core).num_gpu_blocks, MAX_BLOCKS)
-        names, managers = caches.group_layers(core), caches.group_managers(core)
-        self.block_bytes = page * max(map(len, names))
-        self.groups = tuple(
-            Group("full") if is_a(manager, "FullAttentionManager") else layers[group[0]].group
-            for group, manager in zip(names, managers, strict=True)
-            if not is_a(manager, "CrossAttentionManager")
-        )
+    def __init__(self, real: Any, config: Config, built: Built) -> None:
+        self.real, self.config, self.built = real, config, built
+        plan = self._plan()
+        self.block_bytes = round(_BOUNDLESS / plan.num_blocks)
+        sizes = (getattr(group, "kv_cache_spec", group).block_size for group in plan.kv_cache_groups)
+        length = max(config.max_model_len, _AMPLE_TOKENS)
+        columns = (blocks_for(length, min(size, config.block_size)) + config.drafts + 8 for size in sizes)
+        self.ample = min(2 * sum(columns), MAX_BLOCKS)
 
     def blocks(self, question: Derive) -> Blocks:
         room = question.room
@@ -148,29 +154,47 @@ class _Sizing:
             return bisect_right(range(1, MAX_BLOCKS + 1), room.logged_tokens, key=self._logged_tokens) or 1
         return max(1, min(room.bytes // self.block_bytes, MAX_BLOCKS)) if room.bytes else self.ample
 
-    def start(self, blocks: Blocks, override: Blocks, fits_itself: bool) -> Any:
+    def start(self, blocks: Blocks, override: Blocks) -> Any:
         # A pool beyond ample changes no answer, and takes long to build.
-        return self._core(min(blocks, self.ample) * self.block_bytes, min(override, self.ample), fits_itself)
+        return self._core(min(blocks, self.ample) * self.block_bytes, min(override, self.ample))
+
+    def _plan(self) -> Any:
+        def stop(plans: list[Any]) -> None:
+            raise _Reported(plans[0])
+
+        if not self.built.caches:
+            raise Unsupported("it keeps no KV cache")
+        try:
+            self._core(_BOUNDLESS, initialize_from_config=stop)
+        except _Reported as report:
+            return report.args[0]
+        raise Unsupported("this release does not tell its workers of the pool")
 
     def _logged_tokens(self, blocks: Blocks) -> Tokens:
         try:
             with patch.object(kv_cache_utils, "logger", _Listener()):
-                self._core(self.ample_bytes, blocks)
+                self._core(self.ample * self.block_bytes, blocks)
         except _Reported as report:
             return int(report.args[0])
         except ValueError:
             return 0
         raise Unsupported("this release does not log the size of its pool in tokens")
 
-    def _core(self, memory: int, override: Blocks = 0, fits_itself: bool = False) -> Any:
-        settings = self.stand_in(self.config)
+    def _core(self, memory: int, override: Blocks = 0, **answers: Any) -> Any:
+        # A start changes these three.
+        settings, stages = copy(self.real), self.config.pipeline_stages
+        for part in ("model_config", "cache_config", "scheduler_config"):
+            setattr(settings, part, copy(getattr(settings, part)))
         settings.cache_config.num_gpu_blocks_override = override or None
-        if fits_itself:
-            settings.model_config.original_max_model_len = -1
+        # Such a pool gets its size from the memory that is left after a warm-up.
+        settings.cache_config.enable_extensible_kv_cache = False
+        answers["get_kv_cache_specs"] = lambda: [deepcopy(self.built.caches) for _ in range(stages)]
+        answers["get_kv_cache_layer_configs"] = answers["get_kv_cache_specs"]
+        answers["get_supported_kv_cache_layouts"] = lambda: [self.built.layouts] * stages
 
         def executor(vllm_config: Any) -> Executor:
             made: Executor = startup.executor_class(Executor)(self.config, vllm_config, lambda step: ({}, {}))
-            made.layers, made.memory = self.layers, memory
+            vars(made).update(answers, memory=memory)
             return made
 
         with media.declaring_media(self.config.media_size) if self.config.media_size else nullcontext():

@@ -32,6 +32,7 @@ FLAG_NAMES = {
     "max_adapters": "--max-loras",
     "pooling": "--runner pooling",
     "pipeline_stages": "--pipeline-parallel-size",
+    "match_unit": "--prefix-match-unit",
 }
 SCRIPTED_CONNECTOR = "kvspec.engines.vllm.connector.ScriptedConnector"
 _TRANSFER = "--kv-transfer-config"
@@ -87,6 +88,8 @@ def _require(flag: str, offered: Container[str], is_expected: bool) -> None:
 
 def _serving(config: Config) -> dict[str, str]:
     flags = {}
+    if config.match_unit and config.prefix_cache:
+        flags[FLAG_NAMES["match_unit"]] = str(config.match_unit)
     if config.watermark_percent:
         flags["--watermark"] = str(config.watermark_percent / 100)
     if config.whole_media:

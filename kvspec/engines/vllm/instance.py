@@ -18,7 +18,7 @@ from kvspec.harness.outside import Outside
 from kvspec.spec.config import Config
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.scenario import Add, Input, PauseMode
-from kvspec.spec.trace import Audit, Ending, Output, Scheduled, Settled, Trace, Traffic, WasReset
+from kvspec.spec.trace import Audit, Checkpoint, Ending, Output, Scheduled, Settled, Trace, Traffic, WasReset
 
 _ENDINGS: dict[str, Ending | None] = {"None": None, "stop": "stop", "length": "length", "error": "error"}
 _ENDINGS |= dict.fromkeys(("abort", "repetition"), "other")
@@ -135,6 +135,7 @@ class VllmInstance:
         announced = steps.preempted_requests(step)
         retained = {block.block_id for block in allocator.retained_blocks(self.core)}
         retained.update(self.real_connector.pinned() if self.real_connector else ())
+        starts = {work.request: work.start for work, _ in results}
         self.trace.append(
             Scheduled(
                 work=[work for work, _ in results],
@@ -150,6 +151,10 @@ class VllmInstance:
                 unseated=sorted(announced & self.reset_victims),
                 traffic=self.traffic,
                 dropped=media.dropped_outputs(step, self.runner.items) if self.layout.encoder else [],
+                checkpoints=[
+                    Checkpoint(name, group, starts.get(name, 0) + offset, block)
+                    for name, group, offset, block in steps.saved_states(step)
+                ],
                 encoded=media.encoded_items(step) if self.layout.encoder else [],
             )
         )

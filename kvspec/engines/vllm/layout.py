@@ -92,10 +92,12 @@ def _group(core: Any, manager: Any, layers: list[Layer], config: Config) -> Grou
         return replace(group, kind="cross", span=config.media_size)
     # Where vLLM has turned its hybrid allocator off, it keeps local layers as it keeps full ones.
     kept = Group("full") if is_a(manager, KINDS["full"].manager) else layers[0].group
-    has_drafter = any(layer.is_drafter for layer in layers)
-    return replace(
-        group, kind=kept.kind, span=kept.span, has_drafter=has_drafter, release_lag=caches.release_lag(manager)
-    )
+    group = replace(group, release_lag=caches.release_lag(manager), checkpoints=caches.checkpoints(manager))
+    for asked in (layer.group for layer in layers):
+        lacks_checkpoints = config.prefix_cache and asked.checkpoints != group.checkpoints
+        if lacks_checkpoints or asked.block_size not in (0, group.block_size):
+            raise Unsupported(f"this vLLM is not driven with {asked}")
+    return replace(group, kind=kept.kind, span=kept.span, has_drafter=any(layer.is_drafter for layer in layers))
 
 
 def _policy(core: Any, config: Config, engine: EngineName) -> Policy | None:

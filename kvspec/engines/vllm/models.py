@@ -75,7 +75,6 @@ class Layer:
     is_drafter: bool
     encoder_length: int = 0
     """Not 0 for a cross-attention layer."""
-    token_bytes: int = BYTES_PER_TOKEN
 
     @property
     def kind(self) -> str:

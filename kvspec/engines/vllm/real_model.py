@@ -1,28 +1,102 @@
-"""What a real model's `config.json` says of its layers, through the release's reading of it."""
+"""A real model's layers. The release builds them on torch's meta device, from `config.json` and with no weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
-from kvspec.engines.vllm.models import Layer
+import torch
+from vllm.config import set_current_vllm_config
+from vllm.distributed import parallel_state
+from vllm.platforms import current_platform
+
+from kvspec.engines.vllm.release import has
 from kvspec.spec.arithmetic import Tokens
-from kvspec.spec.config import Group
 from kvspec.spec.errors import Unsupported
 from kvspec.spec.layout import Drafter
 
-_STATE_LAYERS = ("mamba", "linear_attention", "conv", "hybrid")
 _MEDIA_SIZE_KEYS = ("mm_tokens_per_image", "vision_soft_tokens_per_image", "image_seq_length")
 
 
-def real_layers(config: Any) -> dict[str, Layer]:
-    """Those of one GPU. A drafter's layers are taken to have the target's shape."""
-    model, parallel, size = config.model_config, config.parallel_config, _token_bytes(config)
-    groups = _hybrid(model, parallel) if model.is_hybrid or model.is_attention_free else _attention(config)
-    layers = [Layer(group, False, token_bytes=size) for group in groups]
-    if drafter_of(config) in ("eagle", "draft-model"):
-        count = config.speculative_config.draft_model_config.get_num_layers(parallel)
-        layers += [Layer(Group("full"), True, token_bytes=size)] * max(1, count)
-    if model.is_encoder_decoder:
-        layers += [Layer(Group("full"), False, stated_media_size(model), size)] * len(groups)
-    return {f"model.layers.{index}.mixer": layer for index, layer in enumerate(layers)}
+@dataclass(frozen=True)
+class Built:
+    """What a worker tells the engine core once it has loaded its model."""
+
+    caches: dict[str, Any]
+    layouts: list[str]
+
+
+def build(config: Any) -> None:
+    """The first GPU's share of the model, and the drafter. Their layers enter themselves in the config."""
+    from vllm.model_executor.model_loader.utils import initialize_model
+
+    # How weights are stored has no bearing on the caches, and takes kernels to settle.
+    config.quant_config = None
+    layers = config.compilation_config.static_forward_context
+    with _as_first_worker(config), torch.device("meta"):
+        initialize_model(config)
+        own = set(layers)
+        if (drafter := drafter_of(config)) in ("eagle", "draft-model"):
+            model, settings = config.speculative_config.draft_model_config, copy(config)
+            settings.model_config = model if drafter == "draft-model" else config.model_config
+            model.quantization = None
+            initialize_model(settings, model_config=model, prefix="draft_model" if drafter == "draft-model" else "")
+    for name in layers.keys() - own:
+        layers[name].is_draft_layer = True
+
+
+def caches_of(config: Any) -> Built:
+    """First the platform fits the block size to the layers' kernels. Before 0.17 it did so with the config."""
+    with _as_first_worker(config):
+        if hasattr(type(current_platform), "update_block_size_for_backend"):
+            current_platform.update_block_size_for_backend(config)
+        return Built(_layer_caches(config), _layouts(config))
+
+
+def _layer_caches(config: Any) -> Any:
+    if has("KVCacheLayerConfig"):
+        from vllm.v1.worker.gpu.attn_utils import get_kv_cache_layer_configs
+
+        return get_kv_cache_layer_configs(config)
+    from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+
+    # The runner's constructor allocates on the device.
+    runner, model = object.__new__(GPUModelRunner), config.model_config
+    runner.vllm_config, runner.model_config, runner.shared_kv_cache_layers = config, model, {}
+    runner.kv_cache_dtype = torch.uint8 if config.cache_config.cache_dtype.startswith("fp8") else model.dtype
+    runner.attention_chunk_size = getattr(model, "attention_chunk_size", None)
+    return runner.get_kv_cache_spec()
+
+
+def _layouts(config: Any) -> list[str]:
+    from vllm.v1.worker.worker_base import WorkerBase
+
+    ask = getattr(WorkerBase, "get_supported_kv_cache_layouts", None)
+    return ask(SimpleNamespace(vllm_config=config)) if ask else []
+
+
+@contextmanager
+def _as_first_worker(config: Any) -> Iterator[None]:
+    """Layers ask their process groups only for sizes and ranks, so none is set up."""
+
+    def group(size: int) -> SimpleNamespace:
+        ranks = SimpleNamespace(rank=lambda: 0, size=lambda: size)
+        place = {"rank": 0, "rank_in_group": 0, "local_rank": 0, "is_first_rank": True, "is_last_rank": size == 1}
+        return SimpleNamespace(world_size=size, device_group=ranks, cpu_group=ranks, device_communicator=None, **place)
+
+    parallel, dtype = config.parallel_config, torch.get_default_dtype()
+    sizes = dict.fromkeys(("_WORLD", "_DP", "_DCP", "_PCP"), 1) | {"_PP": parallel.pipeline_parallel_size}
+    sizes |= dict.fromkeys(("_TP", "_EP"), parallel.tensor_parallel_size)
+    groups = {name: group(size) for name, size in sizes.items()}
+    torch.set_default_dtype(config.model_config.dtype)
+    try:
+        with patch.dict(vars(parallel_state), groups), set_current_vllm_config(config):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 def drafter_of(config: Any) -> Drafter:
@@ -51,47 +125,3 @@ def stated_media_size(model: Any) -> Tokens:
     """0 where it depends on the model's processor, which is code."""
     keys = ("max_source_positions",) if model.is_encoder_decoder else _MEDIA_SIZE_KEYS
     return next(filter(None, (getattr(model.hf_config, key, 0) for key in keys)), 0)
-
-
-def _token_bytes(config: Any) -> int:
-    model, cached_as = config.model_config, config.cache_config.cache_dtype
-    if model.is_attention_free:
-        return Layer.token_bytes
-    if cached_as not in ("auto", "bfloat16", "float16") and not cached_as.startswith("fp8"):
-        raise Unsupported(f"the size of a block under --kv-cache-dtype {cached_as} is not known")
-    width = model.dtype.itemsize if cached_as == "auto" else 1 if cached_as.startswith("fp8") else 2
-    vectors = 1 if model.use_mla else 2
-    return int(vectors * model.get_num_kv_heads(config.parallel_config) * model.get_head_size() * width)
-
-
-def _attention(config: Any) -> list[Group]:
-    model, text = config.model_config, config.model_config.hf_text_config
-    count = model.get_num_layers(config.parallel_config)
-    if model.is_encoder_decoder:
-        count = getattr(text, "decoder_layers", count)
-    if getattr(text, "compress_ratios", None):
-        raise Unsupported("compressed attention layers are not driven")
-    types = getattr(text, "layer_types", None) or ["sliding_attention"] * count
-    window = None if model.disable_sliding_window else getattr(text, "sliding_window", None)
-    window = window or getattr(text, "interleaved_sliding_window", None)
-    chunk = getattr(text, "attention_chunk_size", None)
-    groups = {
-        **dict.fromkeys(("full_attention", "attention", "deepseek_sparse_attention"), Group("full")),
-        "sliding_attention": Group("window", window) if isinstance(window, int) else Group("full"),
-        "chunked_attention": Group("chunked-local", chunk) if chunk else Group("full"),
-    }
-    if unknown := set(types) - groups.keys():
-        raise Unsupported(f"layers of the type {min(unknown)} are not driven")
-    # The last layers of some models read the cache of earlier ones.
-    return [groups[kind] for kind in types[: count - (getattr(text, "num_kv_shared_layers", 0) or 0)]]
-
-
-def _hybrid(model: Any, parallel: Any) -> list[Group]:
-    text, count = model.hf_text_config, model.get_num_layers(parallel)
-    types = (getattr(text, "layers_block_type", None) or getattr(text, "layer_types", None) or [])[:count]
-    if "sliding_attention" in types:
-        raise Unsupported("models with both Mamba and sliding-window layers are not read")
-    attention = model.get_num_layers_by_block_type(parallel) or types.count("full_attention")
-    # Where all layers are listed as attention, each has a state beside it.
-    states = sum(kind in _STATE_LAYERS for kind in types) or count - attention or count
-    return [Group("mamba")] * states + [Group("full")] * attention

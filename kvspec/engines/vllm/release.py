@@ -27,11 +27,11 @@ FIRST_SEEN = {
     "0.19.0": ("--scheduler-reserve-full-isl",),
     "0.21.0": ("load_jobs",),
     "0.24.0": ("--watermark", "deferred_frees"),
-    "0.26.0": ("kv_cache_block_copies", "_record_new_block_ids"),
+    "0.26.0": ("kv_cache_block_copies", "_record_new_block_ids", "--prefix-match-unit"),
     "0.30.0": ("failed_recving",),
     "0.34.0": ("--cache-aware-admission-window", "failed_jobs"),
     "0.35.0": ("KVCacheLayerConfig", "deferred_step", "keep_decode_resume_state"),
-    "0.36.0": ("prefill_chunk_alignment",),
+    "0.36.0": ("prefill_chunk_alignment", "mamba_prefill_checkpoints: dict"),
 }
 """Text in the files below, by the release that first had it. The last row is there to vouch for the others."""
 

@@ -110,6 +110,12 @@ def block_copies(step: Any) -> list[tuple[BlockId, BlockId]]:
     return [(source, target) for source, target in copies or ()]
 
 
+def saved_states(step: Any) -> list[tuple[str, int, Tokens, BlockId]]:
+    """Each Mamba checkpoint's request and group, how far into the chunk it lies, and its block."""
+    groups = (step.mamba_prefill_checkpoints if has("mamba_prefill_checkpoints: dict") else None) or {}
+    return [(name, group, offset, block) for group in groups for name, (offset, block) in groups[group].items()]
+
+
 def samples_separately(step: Any) -> bool:
     """Whether the engine will ask for this step's tokens in a second call."""
     return has("sample_tokens") and step.total_num_scheduled_tokens > 0

@@ -19,36 +19,52 @@ from kvspec.engines.vllm.release import has
 _ABOUT_SCHEDULING = ("SchedulerConfig", "CacheConfig", "SpeculativeConfig", "KVTransferConfig")
 """All their fields count. Of any other config class, those count that the scheduler or the cache manager reads."""
 
-_DRIVEN = {
+DRIVEN = {
     *(re.split("[ ,]", flag)[0].rpartition(".")[2].lstrip("-").replace("-", "_") for flag in FLAG_NAMES.values()),
     *(kind.span for kind in KINDS.values()),
     # These are set under another name, or follow from the model.
     *("policy", "runner_type", "scheduler_cls", "kv_connector", "kv_connector_module_path", "is_encoder_decoder"),
     *("num_gpu_blocks", "mamba_block_size", "num_speculative_blocks", "page_size_padded", "shapes", "dtypes"),
     *("model", "num_kv_heads", "head_size", "dtype"),
+    *(("num_prefill_checkpoint_blocks", "prefill_checkpoint_alignment") if has("mamba_prefill_checkpoints: dict") else ()),
 }
 _READ_OF_A_STEP = {
     *("scheduled_new_reqs", "scheduled_cached_reqs", "num_scheduled_tokens", "total_num_scheduled_tokens"),
     *("scheduled_spec_decode_tokens", "finished_req_ids", "preempted_req_ids", "new_block_ids_to_zero"),
     *("kv_cache_block_copies", "scheduled_encoder_inputs", "free_encoder_mm_hashes", "free_encoder_input_ids"),
-    "kv_connector_metadata",
+    *("kv_connector_metadata", "mamba_prefill_checkpoints"),
 }
+
+
+_SIGNS = {
+    "mixed-blocks": "KVCacheLayerConfig",
+    "partial-hits": "KVCacheLayerConfig",
+    "checkpoints": "mamba_prefill_checkpoints: dict",
+}
+"""An option of the caches is searched from the release that has this text."""
+
+
+def cache_options() -> list[str]:
+    return [option for option, sign in _SIGNS.items() if has(sign)]
 
 
 @cache
 def not_checked() -> tuple[str, ...]:
     unread = [name for name in _fields(SchedulerOutput) if name not in _READ_OF_A_STEP]
     gaps = ["data and context parallelism", f"scheduler output fields: {', '.join(unread)}"]
+    gaps.append("media whose embeddings are masked, and a drafter whose layers are unlike the target's")
+    if left := [option for option in _SIGNS if option not in cache_options()]:
+        gaps.append(f"options of the caches that are not drawn for this release: {', '.join(left)}")
     if not connector.takes_late_answers():
         gaps.append("late answers of a connector: this vLLM takes none")
     if others := _other_managers():
         gaps.append(f"cache managers: {', '.join(others)}")
-    gaps += left_alone("scheduler settings", _fields(configs.SchedulerConfig), _DRIVEN)
-    gaps += left_alone("cache settings", _fields(configs.CacheConfig), _DRIVEN)
-    gaps += left_alone("settings of a layer's cache", _layer_settings(), _DRIVEN)
-    gaps += left_alone("drafter settings", _fields(configs.SpeculativeConfig), _DRIVEN)
-    gaps += left_alone("connector settings", _fields(configs.KVTransferConfig), _DRIVEN)
-    gaps += left_alone("other settings that the scheduler reads", _other_settings(), _DRIVEN)
+    gaps += left_alone("scheduler settings", _fields(configs.SchedulerConfig), DRIVEN)
+    gaps += left_alone("cache settings", _fields(configs.CacheConfig), DRIVEN)
+    gaps += left_alone("settings of a layer's cache", _layer_settings(), DRIVEN)
+    gaps += left_alone("drafter settings", _fields(configs.SpeculativeConfig), DRIVEN)
+    gaps += left_alone("connector settings", _fields(configs.KVTransferConfig), DRIVEN)
+    gaps += left_alone("other settings that the scheduler reads", _other_settings(), DRIVEN)
     return tuple(gaps)
 
 

@@ -1,0 +1,73 @@
+"""vLLM's own CUDA platform, on a machine with no GPU. Its rules run as they are, and its kernels are stubs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from vllm import triton_utils
+from vllm.platforms import current_platform
+from vllm.platforms.interface import DeviceCapability
+
+from kvspec.engines.inquiries import Gpu
+from kvspec.engines.vllm.platform import answers
+from kvspec.engines.worker import stubs
+
+CAPABILITY = (9, 0)
+"""An H100's or H200's. It decides the attention backends, and they decide the block size."""
+
+_KERNELS = (
+    *("vllm._C", "vllm._C_stable_libtorch", "vllm._flashmla_C", "vllm._flashmla_extension_C"),
+    *("vllm.vllm_flash_attn._vllm_fa2_C", "vllm.vllm_flash_attn._vllm_fa3_C"),
+)
+_GPU_LIBRARIES = ("cuda", "cutlass", "deep_gemm", "quack", "tilelang")
+_MEDIA_LIBRARIES = ("torchvision", "torchaudio", "cv2", "timm", "librosa", "soundfile", "scipy")
+
+
+@contextmanager
+def on_a_gpu(gpu: Gpu) -> Iterator[None]:
+    _stub_what_is_missing()
+    own, nothing = type(current_platform), stubs.Stub("cuda")
+    device: dict[str, Any] = {"current_device": lambda: "meta", "get_device_capability": lambda device=None: CAPABILITY}
+    with ExitStack() as stack:
+        stack.enter_context(patch.multiple(torch.cuda, Stream=nothing, Event=nothing, **device))
+        stack.enter_context(patch.multiple(torch.ops, create=True, _C=nothing, _moe_C=nothing))
+        if not triton_utils.HAS_TRITON:
+            # Some kernels sift their tunings when they are imported.
+            tuning = SimpleNamespace(num_stages=1)
+            stack.enter_context(patch.object(triton_utils.triton, "Config", lambda *_, **__: tuning, create=True))
+        # Every module of vLLM holds this one object.
+        current_platform.__class__ = _platform(gpu)
+        try:
+            yield
+        finally:
+            current_platform.__class__ = own
+
+
+def _platform(gpu: Gpu) -> Any:
+    from vllm.platforms.cuda import CudaPlatformBase
+
+    class WithoutDevice(CudaPlatformBase):  # type: ignore[misc]
+        device_type = "meta"
+        get_device_capability = answers(DeviceCapability(*CAPABILITY))
+        get_device_name = answers(gpu.name)
+        get_device_total_memory = answers(int(gpu.gibibytes * 2**30))
+        current_device = answers("meta")
+        num_compute_units = answers(132)
+        is_pin_memory_available = is_integrated_gpu = answers(False)
+
+    return WithoutDevice
+
+
+@cache
+def _stub_what_is_missing() -> None:
+    from transformers.utils import import_utils
+
+    # transformers remembers its answers, and must not take a stub for the library.
+    for name in _MEDIA_LIBRARIES:
+        getattr(import_utils, f"is_{name}_available", bool)()
+    stubs.stub(*_KERNELS, *(name for name in (*_GPU_LIBRARIES, *_MEDIA_LIBRARIES) if not find_spec(name)))

@@ -1,0 +1,66 @@
+"""The groups that vLLM has made of a real model's layers, in kvspec's terms, and what those terms leave out."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any, cast
+
+from kvspec.engines.vllm import caches
+from kvspec.engines.vllm.models import KINDS
+from kvspec.engines.vllm.release import has
+from kvspec.engines.vllm.unchecked import DRIVEN
+from kvspec.spec.arithmetic import Tokens
+from kvspec.spec.config import Group
+from kvspec.spec.layout import GroupKind
+
+_KIND_OF = {kind.manager: name for name, kind in KINDS.items()}
+
+
+def real_groups(core: Any, block_size: Tokens) -> tuple[Group, ...]:
+    """Cross-attention is left to the config's encoder."""
+    groups = []
+    for manager in caches.group_managers(core):
+        if (kind := _KIND_OF.get(type(manager).__name__)) == "mamba":
+            groups.append(Group("mamba", checkpoints=caches.checkpoints(manager)))
+        elif kind and kind != "cross":
+            span = getattr(_parameters(manager), KINDS[kind].span) if KINDS[kind].span else 0
+            groups.append(
+                Group(cast(GroupKind, kind), span, 0 if manager.block_size == block_size else manager.block_size)
+            )
+    return tuple(groups)
+
+
+def beyond_kvspec(core: Any, layers: dict[str, Any]) -> Iterator[str]:
+    for manager in caches.group_managers(core):
+        name = type(manager).__name__
+        if name not in _KIND_OF:
+            yield f"its {name} group is not driven"
+        elif _KIND_OF[name] == "mamba" and manager.block_size not in _state_distances(core.vllm_config):
+            yield f"its Mamba states are {manager.block_size} tokens apart, which is not driven"
+        else:
+            yield from (f"its {name} has {setting}, which is not driven" for setting in _settings(manager))
+    for layer in layers.values():
+        spec = layer.spec if has("KVCacheLayerConfig") else layer
+        # Earlier releases have the second name.
+        if (ratio := getattr(spec, "tokens_per_state", getattr(spec, "compress_ratio", 1))) > 0 and ratio != 1:
+            yield f"it keeps one entry for {ratio} tokens in some layers, and what those hold is not judged"
+
+
+def _parameters(manager: Any) -> Any:
+    """Older releases keep them in the spec, among the sizes."""
+    return manager.manager_config.params if has("KVCacheLayerConfig") else manager.kv_cache_spec
+
+
+def _state_distances(config: Any) -> tuple[Tokens, Tokens]:
+    return config.cache_config.block_size, config.model_config.max_model_len
+
+
+def _settings(manager: Any) -> Iterator[str]:
+    """Those that are not at their default."""
+    params = _parameters(manager)
+    if has("KVCacheLayerConfig"):
+        unset = {each.name: each.default for each in fields(params) if each.name not in DRIVEN}
+    else:
+        unset = {
+            name: 0 for name in ("num_prefill_checkpoint_blocks", "extra_retained_tokens") if hasattr(params, name)
+        }
+    return (f"{name}={getattr(params, name)}" for name, default in unset.items() if getattr(params, name) != default)
