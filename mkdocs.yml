@@ -18,7 +18,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 nav:
-  - Try it: [index.md, faults.md, confirm.md, mamba-hang.md, usage.md, limits.md, benchmark.md, measurements.md]
+  - Try it: [index.md, faults.md, confirm.md, real-models.md, mamba-hang.md, usage.md, limits.md, benchmark.md, measurements.md]
   - Guard an engine's CI: [ci.md, known-findings.md, scaling.md, python.md, diff.md, engines.md, plugins.md, other-engines.md, formats.md]
   - Check a launch: [lint.md, findings.md, buckets.md]
   - Read the spec: [contract.md, reference.md, glossary.md, proofs.md, models.md]

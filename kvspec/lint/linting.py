@@ -126,7 +126,7 @@ class Linter:
     def _doubts(self, question: Derive, trial: Trial, capacity: Capacity, has_graphs: bool) -> list[str]:
         """Why the absence of a fault would mean nothing."""
         config = trial.derived.config
-        doubts = [*trial.doubts, *(_graph_doubts(config) if has_graphs else ())]
+        doubts = [*trial.derived.doubts(trial.layout), *trial.doubts, *(_graph_doubts(config) if has_graphs else ())]
         if trial.derived.is_media_size_assumed:
             doubts.append(
                 "the model's config does not state the size of its largest image, video or clip (--media-tokens)"

@@ -99,8 +99,7 @@ class Trial:
     def doubts(self) -> tuple[str, ...]:
         stats = self.loop.stats
         idle = () if stats.verdicts["holds"] or self.findings else ("no scenario ran to its end",)
-        not_run = (f"a scenario could not be run: {why}" for why in stats.unsupported)
-        return *self.derived.doubts(self.layout), *self.loop.doubts, *not_run, *idle
+        return *self.loop.doubts, *(f"a scenario could not be run: {why}" for why in stats.unsupported), *idle
 
     def play(self, scenarios: Iterable[Events], is_least: bool = False) -> None:
         """The next is made only if it is still of use."""

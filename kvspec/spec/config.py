@@ -14,7 +14,7 @@ SENDERS: tuple[Role, ...] = ("producer", "both")
 
 MAX_LENGTH: Tokens = 2**20
 MAX_BLOCKS: Blocks = 2**20
-MAX_GROUPS = 32
+MAX_GROUPS = 256
 
 
 @dataclass(frozen=True)

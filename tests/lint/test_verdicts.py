@@ -53,7 +53,7 @@ def test_a_refusal_has_the_same_fix(lint):
 
 
 def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
-    linted = lint("0.35.0", ALIGNED)
+    linted = lint("0.35.0", ALIGNED.replace("hybrid", "dense"))
     assert fixes(linted) == ["without --mamba-cache-mode"]
     assert linted.verdict == "refused" and "no hang" in lint_text(linted, [])
 
@@ -63,10 +63,10 @@ def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
     [
         (
             "0.35.0",
-            "hybrid -tp 2 --block-size 16 --max-num-batched-tokens 560 --speculative-config "
+            "hybrid -tp 2 --block-size 16 --max-num-batched-tokens 576 --speculative-config "
             """'{"method": "draft_model", "model": "drafter", "num_speculative_tokens": 2}'""",
             "hang",
-            ["--max-num-batched-tokens 561"],
+            ["--max-num-batched-tokens 577"],
         ),
         (
             "0.35.0",

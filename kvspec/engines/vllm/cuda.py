@@ -1,8 +1,10 @@
 """vLLM's own CUDA platform, on a machine with no GPU. Its rules run as they are, and its kernels are stubs."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from importlib import reload
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
@@ -22,9 +24,9 @@ CAPABILITY = (9, 0)
 
 _KERNELS = (
     *("vllm._C", "vllm._C_stable_libtorch", "vllm._flashmla_C", "vllm._flashmla_extension_C"),
-    *("vllm.vllm_flash_attn._vllm_fa2_C", "vllm.vllm_flash_attn._vllm_fa3_C"),
+    *("vllm.vllm_flash_attn._vllm_fa2_C", "vllm.vllm_flash_attn._vllm_fa3_C", "vllm.vllm_flash_attn.layers"),
 )
-_GPU_LIBRARIES = ("cuda", "cutlass", "deep_gemm", "quack", "tilelang")
+_GPU_LIBRARIES = ("cuda", "cutlass", "deep_gemm", "numba", "quack", "tilelang")
 _MEDIA_LIBRARIES = ("torchvision", "torchaudio", "cv2", "timm", "librosa", "soundfile", "scipy")
 
 
@@ -43,6 +45,7 @@ def on_a_gpu(gpu: Gpu) -> Iterator[None]:
         # Every module of vLLM holds this one object.
         current_platform.__class__ = _platform(gpu)
         try:
+            _find_kernels_anew()
             yield
         finally:
             current_platform.__class__ = own
@@ -61,6 +64,21 @@ def _platform(gpu: Gpu) -> Any:
         is_pin_memory_available = is_integrated_gpu = answers(False)
 
     return WithoutDevice
+
+
+@cache
+def _find_kernels_anew() -> None:
+    """These modules look for kernels when they are imported, which may have been on the neutral platform."""
+    for ending in (".flash_attn_interface", ".fa_utils", ".ops.flashmla"):
+        for name in [name for name in sys.modules if name.startswith("vllm.") and name.endswith(ending)]:
+            if name.rpartition(".")[0] in sys.modules:
+                reload(sys.modules[name])
+            else:
+                # Its package has given up for want of kernels, and will import it again.
+                del sys.modules[name]
+    for module in [module for name, module in sys.modules.items() if name.startswith("vllm.")]:
+        if vars(module).get("flash_attn_varlen_func", True) is None:
+            vars(module)["flash_attn_varlen_func"] = stubs.Stub("flash_attn")
 
 
 @cache

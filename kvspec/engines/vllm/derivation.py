@@ -23,7 +23,7 @@ from kvspec.engines.vllm.real_groups import beyond_kvspec, real_groups
 from kvspec.engines.vllm.real_model import Built, build, caches_of, drafter_of, stated_media_size, takes_media
 from kvspec.engines.worker.seam import frames_of, plain
 from kvspec.spec.arithmetic import Blocks, Tokens, blocks_for
-from kvspec.spec.config import MAX_BLOCKS, MAX_GROUPS, Config
+from kvspec.spec.config import MAX_BLOCKS, Config
 from kvspec.spec.errors import Unsupported
 
 _NOT_THE_FLAGS = ("failed to be inspected", "VLLM_USE_V1", "No module named", "not installed", "is required for")
@@ -72,9 +72,11 @@ def _started(real: Any, question: Derive) -> Derived:
     sizing = _Sizing(real, config, built)
     blocks, override = sizing.blocks(question), question.settings.get("num_gpu_blocks_override") or 0
     core = sizing.start(blocks, override)
+    # Some releases fit the blocks to Mamba states only when they group the layers.
+    config = replace(config, block_size=max(config.block_size, core.vllm_config.cache_config.block_size))
     groups, unchecked = real_groups(core, config.block_size), tuple(dict.fromkeys(beyond_kvspec(core, built.caches)))
-    if not 0 < len(groups) <= MAX_GROUPS:
-        raise Unsupported("; ".join((f"it has {len(groups)} cache groups that kvspec can drive", *unchecked)))
+    if not groups:
+        raise Unsupported("; ".join(("none of its cache groups is driven", *unchecked)))
     # Later releases have no modes, and always align.
     mode = getattr(real.cache_config, "mamba_cache_mode", "align")
     if config.prefix_cache and mode != "align" and any(group.kind == "mamba" for group in groups):

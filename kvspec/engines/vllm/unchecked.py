@@ -26,8 +26,14 @@ DRIVEN = {
     *("policy", "runner_type", "scheduler_cls", "kv_connector", "kv_connector_module_path", "is_encoder_decoder"),
     *("num_gpu_blocks", "mamba_block_size", "num_speculative_blocks", "page_size_padded", "shapes", "dtypes"),
     *("model", "num_kv_heads", "head_size", "dtype"),
-    *(("num_prefill_checkpoint_blocks", "prefill_checkpoint_alignment") if has("mamba_prefill_checkpoints: dict") else ()),
+    *(
+        ("num_prefill_checkpoint_blocks", "prefill_checkpoint_alignment")
+        if has("mamba_prefill_checkpoints: dict")
+        else ()
+    ),
 }
+if has("mamba_prefill_checkpoints: dict"):
+    DRIVEN |= {"num_prefill_checkpoint_blocks", "prefill_checkpoint_alignment"}
 _READ_OF_A_STEP = {
     *("scheduled_new_reqs", "scheduled_cached_reqs", "num_scheduled_tokens", "total_num_scheduled_tokens"),
     *("scheduled_spec_decode_tokens", "finished_req_ids", "preempted_req_ids", "new_block_ids_to_zero"),

@@ -1,0 +1,121 @@
+"""`check --model`, and the options of the caches on a real release."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+from families import FAMILIES, folder_of
+from support import add, assert_bad_input, kvspec, report, scenario
+
+from kvspec.cli.served import model_named
+from kvspec.engines.inquiries import Derive
+from kvspec.generate.configs import draw_config
+from kvspec.lint.served import H100, served
+from kvspec.search.plan import Plan
+from kvspec.search.searching import search
+from kvspec.spec.config import Group
+from kvspec.spec.errors import KvspecError
+from kvspec.spec.features import CACHE_OPTIONS, options_of
+from kvspec.spec.scenario import Step
+from kvspec.spec.trace import Scheduled
+
+pytestmark = pytest.mark.vllm
+RELEASE, FULL, MAMBA = "vllm@0.36.0", Group("full"), Group("mamba")
+GROUPS = {
+    **dict.fromkeys(("llama", "qwen3", "glm-4.5", "deepseek-v3", "deepseek-v3.2", "glm-5"), (64, {FULL: 1})),
+    "llama-4": (64, {Group("chunked-local", 8192): 3, FULL: 1}),
+    "gpt-oss": (64, {Group("window", 128): 1, FULL: 1}),
+    "gemma-4": (64, {Group("window", 1024): 5, Group("full", block_size=128): 1}),
+    "qwen3.5": (320, {Group("mamba", checkpoints=320): 3, FULL: 1}),
+    "nemotron-h": (1088, {Group("mamba", checkpoints=1): 2, FULL: 1}),
+    "deepseek-v4": (256, {Group("window", 128, 64): 2, Group("window", 8, 4): 1, Group("window", 128, 8): 1, FULL: 1}),
+}
+
+
+@pytest.fixture
+def serve(engine, tmp_path):
+    def serve(family, **changes):
+        return served(engine(RELEASE), model_named(str(folder_of(family, tmp_path, **changes)), RELEASE, tmp_path))
+
+    return serve
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_has_its_groups_and_so_has_its_stand_in(engine, tmp_path, family):
+    worker = engine(RELEASE).backend
+    derived = worker.ask(Derive({"model": str(folder_of(family, tmp_path))}, True, H100))
+    assert (derived.config.block_size, Counter(derived.config.groups)) == GROUPS[family]
+    doubts = derived.doubts(worker.run(scenario(**vars(derived.config))).layout)
+    assert ["one entry for" in doubt for doubt in doubts] == [True, True] * (family == "deepseek-v4")
+
+
+def test_a_drafters_layers_come_from_its_own_code(engine, tmp_path):
+    def block_bytes(**settings):
+        question = Derive({"model": str(folder_of("deepseek-v3", tmp_path)), **settings}, True, H100)
+        return engine(RELEASE).backend.ask(question).block_bytes
+
+    layer = 64 * (512 + 64) * 2
+    assert block_bytes() == 4 * layer
+    assert block_bytes(speculative_config={"method": "mtp", "num_speculative_tokens": 1}) == 5 * layer
+
+
+def test_a_search_keeps_the_models_groups_and_outgrows_its_window(engine, serve):
+    plan = Plan(1, scenarios=12, features=frozenset({"prefix-cache", "mamba"}), model=serve("gemma-4").config)
+    found = search(engine(RELEASE), plan)
+    assert not found.findings and found.stats.verdicts["holds"] > 6
+    assert found.doubts[0] == "the model rules out a feature that was asked for"
+    assert found.stats.situations["window-release"]
+
+
+def test_remote_code_is_an_error_and_is_not_run(serve, tmp_path):
+    (folder_of("llama", tmp_path) / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(KvspecError, match="needs remote code"):
+        serve("llama", model_type="mine", auto_map={"AutoConfig": "code.Config"})
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "words"),
+    [(RELEASE, ".", "has no config.json"), (RELEASE, "./gone", "not on this machine"), ("reference", ".", "vLLM")],
+)
+def test_a_model_that_cannot_be_had_is_refused_at_once(tmp_path, name, model, words):
+    assert_bad_input(kvspec("check", name, "--model", model, cwd=tmp_path), words)
+
+
+def test_caches_that_are_not_judged_forbid_a_pass(tmp_path):
+    options = ("--features=prefix-cache", "--scenarios=6", "--seed=1", "--jobs=1", "--json=report.json")
+    ran = kvspec("check", RELEASE, "--model", folder_of("deepseek-v4", tmp_path), *options, cwd=tmp_path)
+    assert ran.returncode == 3 and "window(8) in blocks of 4" in ran.stdout
+    assert "one entry for 128 tokens" in report(tmp_path)["reason"]
+
+
+TWICE = (add("a", 60), Step(3), add("b", 60, segment="a"))
+
+
+@pytest.mark.parametrize(
+    ("knobs", "second"),
+    [
+        ({"groups": (Group("full", block_size=32), Group("window", 20))}, [(0, 60), (32, 28)]),
+        ({"groups": (FULL, Group("mamba", checkpoints=4))}, [(0, 60), (48, 12)]),
+        ({"groups": (FULL, MAMBA), "match_unit": 4}, [(0, 48), (48, 8), (56, 4), (56, 4)]),
+    ],
+)
+def test_each_option_reaches_the_release(engine, knobs, second):
+    result = engine(RELEASE).examine(scenario(*TWICE, prefix_cache=True, **knobs))
+    steps = (record for record in result.run.trace if isinstance(record, Scheduled))
+    assert (result.verdict, [(work.start, work.count) for step in steps for work in step.work]) == ("holds", second)
+
+
+def test_a_release_without_checkpoints_does_not_pass_on_them(engine):
+    case = scenario(*TWICE, prefix_cache=True, groups=(FULL, Group("mamba", checkpoints=4)))
+    assert engine("vllm@0.35.0").examine(case).verdict == "unsupported"
+
+
+def test_options_are_drawn_only_where_offered_and_leave_the_seed_alone(engine):
+    def drawn(sizes):
+        random = Random(1)
+        mixes = [frozenset({"prefix-cache", kind}) for kind in ("mamba", "window")] * 30
+        return {option for mix in mixes for option in options_of(draw_config(random, mix, sizes))}, random.random()
+
+    (plain, after_plain), (rich, after_rich) = drawn({}), drawn(engine(RELEASE).sizes)
+    assert plain.isdisjoint(CACHE_OPTIONS) and rich >= set(CACHE_OPTIONS) and after_plain == after_rich
