@@ -21,8 +21,8 @@ from kvspec.engines.vllm import hooks, nixl, real_connector, startup
 from kvspec.engines.vllm.executor import Executor
 from kvspec.engines.vllm.flags import command_line
 from kvspec.engines.vllm.instance import VllmInstance
-from kvspec.engines.vllm.worker_halves import worker_half
 from kvspec.engines.vllm.unchecked import cache_options
+from kvspec.engines.vllm.worker_halves import worker_half
 from kvspec.engines.worker.seam import Seam, frames_of, plain
 from kvspec.harness.player import Player
 from kvspec.spec.config import LOADERS, Config
