@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from kvspec.files.scenarios import load_scenario
 from kvspec.profiles.catalogue import WITNESSES, faults
 from kvspec.spec.config import Group
-from kvspec.spec.scenario import Add, Scenario, Step
+from kvspec.spec.scenario import Add, Load, Scenario, Step
 from kvspec.subjects.backends import open_engine
 
 ROOMY = "cpu_bytes_to_use = 16777216"
@@ -29,42 +29,53 @@ CONNECTORS = {
 SETTINGS = "[tool.kvspec.engine_args.--kv-transfer-config]\nkv_connector_extra_config = {{ {} }}\n"
 
 
-def has_loads(scenario):
-    return any(isinstance(event, Add) and event.loads for event in scenario.events)
+def loaded(name, length, fails_at=None, **more):
+    return Add(name, ((name, length),), loads=(Load(length, fails_at=fails_at),), **more)
+
+
+VARIANTS = {
+    # A store loads whole blocks, so the prompts must have some.
+    "whole-load-window": ({"groups": (Group("full"), Group("chunked-local", 16))}, (loaded("r1", 32),)),
+    "failed-load-heads-queue": ({}, (loaded("r1", 17), loaded("r2", 121, fails_at=0, priority=-1))),
+    "load-reserve": ({"block_size": 1, "max_model_len": 8, "drafts": 2}, (loaded("r1", 7),)),
+    # The wait for an adapter's place does what a late answer does in the witness.
+    "one-token-load": (
+        {"max_adapters": 1},
+        (
+            *(loaded("r1", 1, adapter="x"), Step(), Add("r2", (("r2", 1),), 6, adapter="y")),
+            *(Step(2), Add("r3", (("r3", 81),), priority=-2)),
+        ),
+    ),
+}
+"""The knobs that differ from the witness's, and the events."""
+
+
+def loading(scenario):
+    return [event for event in scenario.events if isinstance(event, Add) and event.loads]
 
 
 def stored(scenario, prefix_cache):
     """A store has only what the engine has computed. So the prompts run once, and others push them out of the pool."""
-    pool = min(scenario.config.pool_blocks, 32)
+    pool = min(scenario.config.pool_blocks, 48)
     config = replace(scenario.config, connector="both", pool_blocks=pool, prefix_cache=prefix_cache)
-    loaded = [event for event in scenario.events if isinstance(event, Add) and event.loads]
-    earlier = [Add(f"{event.request}-before", event.prompt, 2) for event in loaded]
+    earlier = [Add(f"{event.request}-before", event.prompt, 2, adapter=event.adapter) for event in loading(scenario)]
     earlier += [Add(f"other{n}", ((f"other{n}", config.block_size + 1),)) for n in range(pool if prefix_cache else 0)]
     return Scenario(config, (*(event for each in earlier for event in (each, Step(40))), *scenario.events))
 
 
-def in_whole_blocks(scenario):
-    """A store loads whole blocks. Prompts grow to a block's end, and a window to one token past a block."""
-    block = scenario.config.block_size
-
-    def grown(event):
-        (segment, length), *_ = event.prompt
-        return replace(event, prompt=((segment, length + -length % block),))
-
-    groups = tuple(Group("window", block + 1) if each.kind == "window" else each for each in scenario.config.groups)
-    events = tuple(grown(event) if isinstance(event, Add) and event.loads else event for event in scenario.events)
-    return Scenario(replace(scenario.config, groups=groups), events)
-
-
-def variants(witness):
+def variants(fault, witness):
     yield "its witness", witness
-    for name, scenario in (("stored", witness), ("stored in whole blocks", in_whole_blocks(witness))):
-        for prefix_cache in (False, True):
-            yield name, stored(scenario, prefix_cache)
+    variant = witness
+    if fault.id in VARIANTS:
+        knobs, events = VARIANTS[fault.id]
+        variant = Scenario(replace(witness.config, **knobs), events)
+        yield "a variant", variant
+    for prefix_cache in (False, True):
+        yield "a variant, from the store", stored(variant, prefix_cache)
 
 
 def reached_by(target, fault, witness):
-    for name, scenario in variants(witness):
+    for name, scenario in variants(fault, witness):
         finding = target.examine(scenario).finding
         if finding and finding.key.startswith(fault.keys):
             alone = replace(scenario, config=replace(scenario.config, connector="none", load_failure="never"))
@@ -76,7 +87,7 @@ def reached_by(target, fault, witness):
 def main(connectors, folder):
     by_release = defaultdict(dict)
     for fault in (each for each in faults() if each.engine == "vllm" and each.witness):
-        if has_loads(witness := load_scenario(WITNESSES / fault.witness)):
+        if loading(witness := load_scenario(WITNESSES / fault.witness)):
             by_release[fault.last_seen][fault] = witness
     for name in connectors:
         connector, extra = CONNECTORS[name]
