@@ -97,7 +97,7 @@ class Loading:
     sources: dict[BlockId, BlockId] | None = None
     """For each block, the stored one that it is filled from. With None, the right KV is taken to arrive."""
     ordered: dict[BlockId, bool] | None = None
-    """The blocks that the worker is told to fill from a peer, each with whether its source has the KV for its place.
+    """The blocks that the worker is told to fill, each with whether its source has the KV for its place.
 
     Some may lie before `start`, in a group whose local hit was shorter. With None, they are those of the positions.
     """

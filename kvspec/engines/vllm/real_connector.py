@@ -28,6 +28,8 @@ class Job(NamedTuple):
     stored: dict[BlockId, BlockId]
     """For each block of the pool, its place in the store. Empty if they do not pair up."""
     is_load: bool
+    filled: list[BlockId] | None = None
+    """The blocks that a load writes. With None, they are those of its positions."""
 
 
 def connector_classes(name: str) -> set[str]:
@@ -58,7 +60,10 @@ def ordered_jobs(step: Any) -> list[Job]:
     if not _has_jobs(orders := step.kv_connector_metadata):
         return []
     return [
-        *(Job(number, job.req_id, _paired(*reversed(_ends(job))), True) for number, job in orders.load_jobs.items()),
+        *(
+            Job(number, job.req_id, _paired(*reversed(_ends(job))), True, list(map(int, _ends(job)[1].block_ids)))
+            for number, job in orders.load_jobs.items()
+        ),
         *(Job(number, job.req_id, _paired(*_ends(job)), False) for number, job in orders.store_jobs.items()),
     ]
 
@@ -202,6 +207,7 @@ class Watched(Outside):
     def _on_load_job(self, job: Job) -> None:
         self.load_jobs[job.request] = job.number
         self.loads[job.request].sources = job.stored or None
+        self.loads[job.request].ordered = None if job.filled is None else dict.fromkeys(job.filled, True)
 
     def _on_end(self, answer: tuple[bool, Any], request: Any, blocks: Any) -> None:
         if answer[0]:
