@@ -55,10 +55,13 @@ def loading(scenario):
 
 
 def stored(scenario, prefix_cache):
-    """A store has only what the engine has computed. So the prompts run once, and others push them out of the pool."""
+    """A store has only what the engine has computed. So prefixes run once, and others push them out of the pool."""
     pool = min(scenario.config.pool_blocks, 48)
     config = replace(scenario.config, connector="both", pool_blocks=pool, prefix_cache=prefix_cache)
-    earlier = [Add(f"{event.request}-before", event.prompt, 2, adapter=event.adapter) for event in loading(scenario)]
+    earlier = []
+    for event in loading(scenario):
+        prefix = ((event.prompt[0][0], min(event.prompt_length, event.loads[0].tokens + 1)),)
+        earlier.append(Add(f"{event.request}-before", prefix, 2, adapter=event.adapter))
     earlier += [Add(f"other{n}", ((f"other{n}", config.block_size + 1),)) for n in range(pool if prefix_cache else 0)]
     return Scenario(config, (*(event for each in earlier for event in (each, Step(40))), *scenario.events))
 

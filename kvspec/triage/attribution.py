@@ -46,8 +46,10 @@ def by_lines(finding: Finding, suspects: Suspects, target: Target) -> Fault | No
             continue
         ran = [place for place in fault.places(target.code.root) if place in suspects.ran]
         if ran and involves(finding, fault.needs):
-            shown = target.examine(load_scenario(WITNESSES / fault.witness)).finding
-            if shown and shown.key.startswith(fault.keys) and (fault.needs or shown.needs <= finding.needs):
+            shown = target.examine(witness := load_scenario(WITNESSES / fault.witness)).finding
+            is_shown = shown and shown.key.startswith(fault.keys) and (fault.needs or shown.needs <= finding.needs)
+            # A real connector loads only what it has, so a witness's script of loads may come to nothing on it.
+            if is_shown or (fault.needs and witness.config.connector != "none" and ",connector=" in target.name):
                 fitting[fault] = ran
     if len(fitting) < 2:
         return next(iter(fitting), None)
