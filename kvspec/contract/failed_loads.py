@@ -40,6 +40,9 @@ class FailedLoads:
             if load.fails:
                 damage.failed.add(load.request)
             if load.synchronous:
+                # It comes after the steps in flight, and so overwrites their garbage.
+                for earlier in [*self.in_flight][:-1]:
+                    earlier.blocks.difference_update(block for _, _, block in targets(self.layout, load, load.start))
                 damage.blocks.update(block for _, _, block in targets(self.layout, load, load.good_end))
         if any(each.blocks for each in self.in_flight):
             for chunk in chunks:

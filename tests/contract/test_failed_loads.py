@@ -28,6 +28,14 @@ def test_all_that_is_computed_from_a_failed_load_is_garbage_until_the_engine_hea
     assert [chunk.is_garbage for chunk in issue(history, Scheduled(work, 0))] == [True, False, True]
 
 
+def test_a_later_synchronous_load_overwrites_the_garbage():
+    history = history_of(add("a", 60), add("b", 60))
+    failing(history)
+    load = Loading("b", 0, 16, 16, True, ((3, 4),))
+    step = Scheduled([Work("b", 16, 4, admitted=True, new_blocks=load.tables)], 0, traffic=Traffic([load], [load]))
+    assert [chunk.is_garbage for chunk in issue(history, step)] == [False]
+
+
 def test_a_request_has_bad_kv_if_its_asynchronous_load_fails():
     history = history_of(add("a", 60), add("b", 60))
     failing(history, synchronous=False)
