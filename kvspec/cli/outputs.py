@@ -96,10 +96,10 @@ def plain_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def show_part(console: Console, text: str, verdict: str) -> None:
+def show_part(console: Console, text: str, verdict: str, end: str = "\n\n") -> None:
     heading, _, body = text.partition("\n")
     console.print(heading, style=f"bold {_COLOURS.get(verdict, 'yellow')}")
-    console.print(body, end="\n\n")
+    console.print(body, end=end)
 
 
 def _show(report: Report, findings: list[Saved], page: Path | None) -> None:
@@ -107,7 +107,8 @@ def _show(report: Report, findings: list[Saved], page: Path | None) -> None:
     for statement in statements_of(report):
         show_part(console, statement_text(statement), statement.verdict)
     for text in fault_texts(report, findings):
-        show_part(console, text, "violated")
+        # The shortest rows are many, and need no space between them.
+        show_part(console, text, "violated", end="\n\n" if text.count("\n") > 2 else "\n")
     if situations := sorted(report.stats.situations.items()):
         console.print("reached:", ", ".join(f"{name} {count:,}" for name, count in situations), style="dim")
     for note in notes(report):

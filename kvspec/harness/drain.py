@@ -21,7 +21,7 @@ class Drain:
     """Watches a drain for gains: an output, an ending, or a position that was never reached before."""
 
     def __init__(self, tokens: Tokens) -> None:
-        self.steps_left = step_limit(tokens)
+        self.steps_left, self.laps = step_limit(tokens), LAPS
         self.reached: dict[str, Position] = {}
         self.repeats: Counter[tuple[tuple[str, Position, Tokens], ...]] = Counter()
         self.iterations_without_work = 0
@@ -52,5 +52,5 @@ class Drain:
                 self.repeats.clear()
         shape = tuple((work.request, work.start, work.count) for work in step.work)
         self.repeats[shape] += 1
-        if self.repeats[shape] >= LAPS:
+        if self.repeats[shape] >= self.laps:
             self.end = "cycling"

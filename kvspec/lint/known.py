@@ -12,8 +12,16 @@ from kvspec.spec.scenario import Scenario
 _AT_SOME_SIZES: dict[str, list[tuple[str, ...]]] = {
     "unwritten-blocks": [("priority", "preemption", "prefix-cache", "threshold|mamba|encoder")],
     "priority-tie": [("priority", "preemption", "no-prefix-cache", "no-full-prompt-reserve")],
+    "victim-item-encoded": [("priority", "preemption", "encoder")],
+    "victim-returns-early": [("preemption", "pipeline"), ("preemption", "async", "spec-decode")],
+    "cached-item-split": [("whole-media",)],
+    "item-rest-split": [("whole-media",)],
+    "encoder-splits-prompt": [("encoder", "whole-prompts")],
+    "item-cuts-mamba-chunk": [("encoder", "mamba", "prefix-cache")],
+    "adapter-as-salt": [("lora", "prefix-cache")],
+    "adapter-miscount": [("lora",)],
 }
-"""What these faults need. They also take a pool that runs out at the right moment, which a workload can miss."""
+"""What these faults need. They also take the right requests at the right moment, which a workload can miss."""
 
 
 def explain(finding: Finding, release: str) -> tuple[str, str]:

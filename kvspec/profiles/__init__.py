@@ -7,7 +7,7 @@ its release does, step for step, up to the first violation of the contract.
 import re
 from collections.abc import Collection
 
-from kvspec.profiles import blocks, caching, chunks, gaps, media, ordering, outputs, startup, transfer
+from kvspec.profiles import blocks, caching, chunks, gaps, media, ordering, outputs, slips, startup, transfer
 from kvspec.profiles.bookkeeping import BOOKKEEPING
 from kvspec.profiles.variants import mixins_of, name_of, variant
 from kvspec.reference.engine import SOUND, Reference
@@ -27,6 +27,7 @@ _ALL_RELEASES = (
     transfer.LoadAsIfAtItsEnd,
     transfer.LoadedBlocksAtOnce,
     transfer.UpToTheFirstBadBlock,
+    transfer.TakesEveryLoad,
     gaps.NoGrammarInAPipeline,
     gaps.PlainCachesOnly,
 )
@@ -44,9 +45,7 @@ _UNTIL_0_18 = (
     caching.SettledTokensOnlyWithOverlap,
     caching.CachesEveryBlock,
     caching.AdapterPassesForSalt,
-    ordering.TiesByName,
     ordering.LosesItsPlaceInTheList,
-    ordering.AsideIfItHadToWait,
     ordering.HeldUnderAnyPause,
     ordering.AdaptersOfTheStep,
     outputs.CountsOneStep,
@@ -54,6 +53,7 @@ _UNTIL_0_18 = (
     outputs.DiesOfABadGrammar,
     media.BlocksWithoutAToken,
     media.OnlyNewItemsStayWhole,
+    media.OnlyItemsAheadStayWhole,
     media.BeforeReachOfItem,
     media.EncodesOnlyIfRead,
     media.AsASetOfThoseCached,
@@ -64,17 +64,26 @@ _UNTIL_0_18 = (
     transfer.FreesAtOnce,
     transfer.IdlesDuringSends,
     gaps.NoReserves,
-    gaps.NoCachedState,
+    gaps.NoLoadAfterAHybridHit,
+    transfer.DiesOfALoadedState,
     gaps.CleanTurnEnds,
     gaps.NoAwkwardPromptEnds,
     gaps.NoForcedResetInFlight,
     gaps.NoEarlyReturn,
+    slips.StepsOutliveTheirTurn,
+    slips.TrimmedDraftsStayComputed,
+    slips.ResetDropsOneOutput,
+    slips.VictimsReturnAtOnce,
+    slips.DiesWithNothingToCompute,
+    slips.AlignsAfterTheEncoder,
 )
 _ONLY_0_16 = (
     startup.DrafterHasItsOwnBudget,
     startup.PlainAlignmentOnly,
     chunks.WholeBlocksUntilFirstOutput,
     caching.AnyCachedState,
+    ordering.OneQueue,
+    transfer.LoadEndsWithItsTable,
     gaps.FirstFeaturesOnly,
     gaps.PlainRequestsOnly,
 )
@@ -83,6 +92,9 @@ _ONLY_0_18 = (
     startup.BlockWithinBudget,
     chunks.ShareForEverySeat,
     chunks.WholeBlocksOnly,
+    ordering.TiesByName,
+    ordering.AsideIfItHadToWait,
+    media.UnfinishedItemOutOfReach,
 )
 _SINCE_0_35 = (
     startup.StatesSplitPrompts,
@@ -130,7 +142,7 @@ _SINCE_0_36 = (
 
 PROFILES: dict[str, Reference] = {
     "vllm-0.16.0": variant(*_ONLY_0_16, *_UNTIL_0_18, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
-    "vllm-0.18.0": variant(*_ONLY_0_18, *_UNTIL_0_18, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
+    "vllm-0.18.0": variant(*_UNTIL_0_18, *_ONLY_0_18, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
     "vllm-0.35.0": variant(*_ONLY_0_35, *_SINCE_0_35, *_UNTIL_0_35, *_ALL_RELEASES, *BOOKKEEPING),
     "vllm-0.36.0": variant(*_SINCE_0_36, *_SINCE_0_35, *_ALL_RELEASES, *BOOKKEEPING),
 }

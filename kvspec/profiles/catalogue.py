@@ -5,9 +5,9 @@ Each engine's are in `faults/ENGINE.toml`. Their causes, harms and reaches are m
 
 import ast
 import tomllib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -17,8 +17,11 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from kvspec.contract.catalogue import HARMS, Harm
 from kvspec.profiles.startup import reserved_blocks
 from kvspec.spec.finding import Finding
+from kvspec.spec.trace import Scheduled, Trace, WasReset
 
 WITNESSES = Path(__file__).with_name("witnesses")
+
+_parsed = lru_cache(maxsize=8)(ast.parse)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Source:
         if not (root / self.file).is_file():
             return []
         text = (root / self.file).read_text(encoding="utf-8")
-        body = ast.parse(text).body
+        body = _parsed(text).body
         for name in self.function.split("."):
             named = [node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name]
             if not named:
@@ -159,34 +162,29 @@ def fault_called(name: str) -> Fault | None:
 
 
 def involves(finding: Finding, needs: Iterable[str]) -> bool:
-    """A need is one of the finding's, `several-groups` or `short-pool`. `a|b` is either, and `not a` its absence."""
+    """A need is one of the finding's, `several-groups`, `short-pool` or `resumed-load`.
+
+    `a|b` is either, and `not a` its absence.
+    """
     layout, present = finding.run.layout, set(finding.needs)
     if len(layout.groups) > 1:
         present.add("several-groups")
     # The null block comes on top of what vLLM sets aside for one request.
     if layout.pool_blocks <= sum(reserved_blocks(layout, group, steps=1) for group in layout.groups):
         present.add("short-pool")
+    if "failed-load" in present and _fails_on_resumption(finding.run.trace):
+        present.add("resumed-load")
     return all(
         need.removeprefix("not ") not in present if need.startswith("not ") else present.intersection(need.split("|"))
         for need in needs
     )
 
 
-def fault_of(
-    departures: Collection[str], key: str, finding: Finding | None = None, release: str | None = None
-) -> Fault | None:
-    """The known fault behind a finding with this key, which putting back any one of `departures` mends.
-
-    Some departures cause several faults, which only the finding itself and the engine's release tell apart. If two
-    still fit, the answer is None: never a guess.
-    """
-    fitting = [
-        fault
-        for fault in faults()
-        if key.startswith(fault.keys)
-        and any(each in departures for each in fault.departures)
-        and (finding is None or involves(finding, fault.needs))
-        and (release is None or not fault.is_fixed_by(release))
-    ]
-    likeliest = [fault for fault in fitting if not fault.last_resort] or fitting
-    return likeliest[0] if len(likeliest) == 1 else None
+def _fails_on_resumption(trace: Trace) -> bool:
+    victims: set[str] = set()
+    for record in trace:
+        loads = record.traffic.loads if isinstance(record, Scheduled) else []
+        if any(load.fails and load.request in victims for load in loads):
+            return True
+        victims.update(record.preempted if isinstance(record, Scheduled | WasReset) else ())
+    return False

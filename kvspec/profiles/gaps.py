@@ -95,20 +95,20 @@ class NoAwkwardPromptEnds(Scheduler):
 
 
 class NoSynchronousState(Scheduler):
-    """Every load is taken. One of a cached Mamba state is not followed if it is synchronous or comes after a hit."""
+    """A load of a cached Mamba state is not followed if it is synchronous or comes after a hit."""
 
     def ask_connector(self, request: Request, hit: Position) -> Offer | None:
-        offer = self.outside.offer(request.name, hit, request.known)
+        offer = super().ask_connector(request, hit)
         if offer and offer.end > hit:
             _gap(self.layout.caches_states and (hit or not offer.is_asynchronous), "this load of a cached Mamba state")
         return offer
 
 
 class NoSecondLoadIntoACachedBlock(Scheduler):
-    """Every load is taken. It is not followed if a prompt of one token is loaded again, into a block that is cached."""
+    """A prompt of one token is not followed if it is loaded again, into a block that is cached."""
 
     def ask_connector(self, request: Request, hit: Position) -> Offer | None:
-        offer = self.outside.offer(request.name, hit, request.known)
+        offer = super().ask_connector(request, hit)
         if offer and offer.end > hit:
             is_cached = any(block in self.kv.pool.keys for table in request.tables for block in table)
             _gap(is_cached, "a second load into a cached block")
@@ -126,14 +126,12 @@ class NoLoadBehindAFailedOne(Scheduler):
         return super().recover(failed)
 
 
-class NoCachedState(Scheduler):
-    """Every load is taken. It is not followed if it is of a cached Mamba state, or follows a hit in several groups."""
+class NoLoadAfterAHybridHit(Scheduler):
+    """A load is not followed if it comes after a hit in several groups."""
 
     def ask_connector(self, request: Request, hit: Position) -> Offer | None:
-        offer = self.outside.offer(request.name, hit, request.known)
-        if offer and offer.end > hit:
-            _gap(hit and len(self.layout.groups) > 1, "a load after a hit in several groups")
-            _gap(self.layout.caches_states, "a load of a cached Mamba state")
+        offer = super().ask_connector(request, hit)
+        _gap(offer and offer.end > hit > 0 and len(self.layout.groups) > 1, "a load after a hit in several groups")
         return offer
 
 

@@ -46,12 +46,19 @@ class UnfinishedItemOutOfReach(EncoderCache):
         return _before_reach(self.layout, chunk, item) if chunk.end < item.end else None
 
 
-class OnlyNewItemsStayWhole(UnfinishedItemOutOfReach):
-    """An item stays whole only if it is not cached and the chunk starts before it."""
+class OnlyNewItemsStayWhole(EncoderCache):
+    """A chunk may run into an item and stop inside it, if the item is cached."""
 
     def keep_whole(self, chunk: Chunk, item: Item) -> Position | None:
         is_known = item.key in self.sizes or any(chunk.request.items[index].key == item.key for index in chunk.items)
-        return None if is_known or chunk.start >= item.start else super().keep_whole(chunk, item)
+        return None if is_known and chunk.start < item.start else super().keep_whole(chunk, item)
+
+
+class OnlyItemsAheadStayWhole(EncoderCache):
+    """A chunk that starts at an item, or inside it, may stop inside it."""
+
+    def keep_whole(self, chunk: Chunk, item: Item) -> Position | None:
+        return None if chunk.start >= item.start else super().keep_whole(chunk, item)
 
 
 class EncodesOnlyIfRead(EncoderCache):

@@ -60,6 +60,16 @@ class AsideIfItHadToWait(WaitingQueue):
         self.parked.insert(0, request)
 
 
+class OneQueue(WaitingQueue):
+    """No request goes first for holding blocks. The order is by priority, arrival and id, or else as they stand."""
+
+    def in_order(self) -> list[Request]:
+        return _by_priority(self.others) if self.by_priority else [*self.others]
+
+    def lane_of(self, request: Request) -> list[Request]:
+        return self.others
+
+
 class AsideIfItHasComputed(WaitingQueue):
     """A request is set aside if it has KV or is loading some."""
 

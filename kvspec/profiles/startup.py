@@ -90,6 +90,10 @@ def _common_limits(layout: Layout) -> str | None:
     return None
 
 
+def _is_async(layout: Layout) -> bool:
+    return layout.steps_in_flight > layout.pipeline_stages
+
+
 def _older_limits(layout: Layout) -> str | None:
     if uses_eagle(layout) and layout.pipeline_stages > 1:
         return "EAGLE does not run in a pipeline"
@@ -104,7 +108,7 @@ class PlainAlignmentOnly(Limits):
     """Mamba states are cached with neither drafts nor overlapping steps, but under any budget."""
 
     def refusal(self) -> str | None:
-        if self.layout.caches_states and (self.layout.drafts > 0 or self.layout.steps_in_flight > 1):
+        if self.layout.caches_states and (self.layout.drafts > 0 or _is_async(self.layout)):
             return "Mamba alignment takes neither drafts nor async scheduling"
         return _older_limits(self.layout)
 

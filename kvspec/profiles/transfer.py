@@ -56,6 +56,33 @@ class UpToTheFirstBadBlock(Scheduler):
         return bad[0][1] * self.layout.block_size if len(self.layout.groups) == 1 and bad else super().usable_end(load)
 
 
+class LoadEndsWithItsTable(Scheduler):
+    """An asynchronous load is taken to fill the request's one block table. The engine dies if there are several."""
+
+    def usable_end(self, load: Loading) -> Position:
+        if load.fails:
+            return super().usable_end(load)
+        (table,) = load.tables
+        return len(table) * self.layout.block_size
+
+
+class DiesOfALoadedState(Scheduler):
+    """The engine dies when a connector offers a load and Mamba states are cached."""
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        offer = super().ask_connector(request, hit)
+        if offer and offer.end > hit and self.layout.caches_states:
+            raise AssertionError("Mamba alignment takes no load")
+        return offer
+
+
+class TakesEveryLoad(Scheduler):
+    """A synchronous load is taken even if its failure could not be undone."""
+
+    def ask_connector(self, request: Request, hit: Position) -> Offer | None:
+        return self.outside.offer(request.name, hit, request.known)
+
+
 class PreemptsAfterAFailedLoad(Scheduler):
     """Every running request that has read a block of a failed load is preempted, or fails. Its blocks from there on
     leave the prefix cache."""

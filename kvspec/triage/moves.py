@@ -25,6 +25,15 @@ class Dial:
     set: Callable[[int, Scenario], Scenario]
 
 
+def drop_halves(scenario: Scenario) -> Iterator[Scenario]:
+    """Long scenarios cost the most to run, and most of their requests play no part."""
+    names = [add.request for add in scenario.requests]
+    for gone in (names[len(names) // 2 :], names[: len(names) // 2]) if len(names) > 3 else ():
+        events = tuple(event for event in scenario.events if getattr(event, "request", None) not in gone)
+        if any(isinstance(event, Add) for event in events):
+            yield replace(scenario, events=events)
+
+
 def drop_events(scenario: Scenario) -> Iterator[Scenario]:
     events = scenario.events
     for add in scenario.requests if len(scenario.requests) > 1 else ():

@@ -39,26 +39,22 @@ class Shrinker:
         self.subject, self.best, self.stopped = subject, finding, stopped
         self.examine: Callable[[Scenario], Examined[AnyFinding]] = subject.examine
         self.tried = {repr(finding.scenario)}
-        self.runs_left = RUNS_IF_KNOWN if finding.fault and finding.lines else RUNS
+        self.runs_left = RUNS_IF_KNOWN if finding.fault and finding.lines and not finding.is_modelled else RUNS
         self.put_off: set[str] = set()
         """Scenarios that fail with the same key, but for a known cause."""
         self.takes_any_cause = False
 
     def reduce(self) -> Finding:
-        self._exhaust(moves.drop_events)
-        self._exhaust(moves.drop_features)
+        self._wherever_cheapest(Shrinker._reduce)
+        if self._may_be_disguised() and isinstance(self.subject, Triage) and self.subject.is_in_a_gap(self.best):
+            self._take_any_cause(Shrinker._reduce)
         return self.best
 
     def shrink(self) -> Finding | None:
         is_known = bool(self.best.fault)
-        if not self._simplify_on_a_profile():
-            self._simplify()
-        if self.put_off and not (is_known or self.best.fault or self.best.excuse):
-            # Keeping clear of known faults so far has stopped a new one from shrinking into them. If its smallest
-            # form still does, it was a known one that a difference in policy had disguised.
-            self.takes_any_cause, self.runs_left = True, RUNS
-            self.tried -= self.put_off
-            self._simplify()
+        self._wherever_cheapest(Shrinker._simplify)
+        if self._may_be_disguised() and not is_known:
+            self._take_any_cause(Shrinker._simplify)
         self.runs_left = 1
         self._attempt(moves.renamed(self.best.scenario))
         self.subject.restart()
@@ -67,20 +63,37 @@ class Shrinker:
             return None
         return again if again.excuse or self.stopped() or self.keeps_config else with_remedies(self.subject, again)
 
-    def _simplify_on_a_profile(self) -> bool:
-        """Whether the engine too fails, for the same cause, on what comes of that."""
-        if not isinstance(self.subject, Triage) or not (stand_in := self.subject.stand_in(self.best)):
-            return False
-        quick = copy(self)
-        quick.examine, quick.tried, quick.put_off = stand_in.examine, self.tried.copy(), set()
-        quick._simplify()
-        return quick.best is self.best or self._attempt(quick.best.scenario)
+    def _may_be_disguised(self) -> bool:
+        return bool(self.put_off) and not (self.best.fault or self.best.excuse)
+
+    def _take_any_cause(self, simplify: Callable[["Shrinker"], None]) -> None:
+        """Keeping clear of known faults so far has stopped a new one from shrinking into them. If its smallest form
+        still does, it was a known one that a difference from the profile had disguised."""
+        self.takes_any_cause, self.runs_left = True, RUNS
+        self.tried -= self.put_off
+        simplify(self)
+
+    def _wherever_cheapest(self, simplify: Callable[["Shrinker"], None]) -> None:
+        """On a profile that has the failure, if the engine too fails, for the same cause, on what comes of that."""
+        if isinstance(self.subject, Triage) and (stand_in := self.subject.stand_in(self.best)):
+            quick = copy(self)
+            quick.examine, quick.tried, quick.put_off = stand_in.examine, self.tried.copy(), set()
+            simplify(quick)
+            if quick.best is self.best or self._attempt(quick.best.scenario):
+                return
+        simplify(self)
+
+    def _reduce(self) -> None:
+        while any(map(self._attempt, moves.drop_halves(self.best.scenario))):
+            pass
+        self._exhaust(moves.drop_events)
+        self._exhaust(moves.drop_features)
 
     def _simplify(self) -> None:
         before = None
         while before is not self.best:
             before = self.best
-            self.reduce()
+            self._reduce()
             self._exhaust(moves.drop_details)
             index = 0
             while index < len(dials := moves.dials(self.best.scenario)):
@@ -120,7 +133,7 @@ class Shrinker:
                 passing = middle
 
     def _attempt(self, scenario: Scenario) -> bool:
-        if self.runs_left <= 0 or self.stopped() or repr(scenario) in self.tried:
+        if self.runs_left <= 0 or self.stopped() or (text := repr(scenario)) in self.tried:
             return False
         if self.keeps_config and scenario.config != self.best.scenario.config:
             return False
@@ -128,13 +141,13 @@ class Shrinker:
         block = scenario.config.block_size
         if block != self.best.scenario.config.block_size and block not in self.subject.sizes.get("block_size", [block]):
             return False
-        self.tried.add(repr(scenario))
+        self.tried.add(text)
         finding = self.examine(scenario).finding
         self.runs_left -= RUNS_PER_SPIN if finding and finding.key.endswith("spin") else 1
         if not isinstance(finding, Finding) or finding.symptom != self.best.symptom:
             return False
         if not keeps_cause(self.best, finding) and not self.takes_any_cause:
-            self.put_off.add(repr(scenario))
+            self.put_off.add(text)
             return False
         self.best = finding
         return True

@@ -8,8 +8,9 @@ from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
 from kvspec.spec.sizes import Sizes
 from kvspec.subjects.backends import Target
 from kvspec.subjects.verdict import About, Examined, Subject
-from kvspec.triage.attribution import StandIn, by_lines, by_profile, same_failure
+from kvspec.triage.attribution import by_lines, by_profile
 from kvspec.triage.localisation import Suspects
+from kvspec.triage.stand_in import StandIn, is_in_a_gap, same_failure
 
 ON_THE_BASE = "already there: the base has the same fault"
 
@@ -55,15 +56,20 @@ class Triage:
             return finding
         if not (fault := fault_called(finding.fault)):
             suspects = Suspects(finding, target)
-            fault = by_lines(finding, suspects, target)
-            finding = replace(finding, lines=suspects.likeliest(self.base if isinstance(self.base, Target) else None))
+            if not (fault := by_lines(finding, suspects, target)):
+                base = self.base if isinstance(self.base, Target) else None
+                finding = replace(finding, lines=suspects.likeliest(base))
         if fault:
             lines = tuple(target.code.line(*place) for place in fault.places(target.code.root)[:1])
             finding = replace(finding, fault=fault.name, lines=lines)
         return replace(finding, excuse=finding.excuse or self._excuse_by_baseline(finding))
 
     def stand_in(self, failure: Finding) -> StandIn | None:
-        return StandIn.of(failure, self.subject) if isinstance(self.subject, Target) else None
+        target = self.subject
+        return StandIn.of(failure, target) if failure.is_modelled and isinstance(target, Target) else None
+
+    def is_in_a_gap(self, failure: Finding) -> bool:
+        return isinstance(self.subject, Target) and is_in_a_gap(failure, self.subject)
 
     def _sort(self, failure: AnyFinding) -> AnyFinding:
         if isinstance(self.subject, Target) and isinstance(failure, Finding):

@@ -11,12 +11,11 @@ from kvspec.engines.names import parse_engine
 from kvspec.files.scenarios import load_scenario
 from kvspec.pages.faults import with_tables
 from kvspec.profiles import PROFILES, departures, engine_of
-from kvspec.profiles.catalogue import WITNESSES, fault_named, fault_of, faults
+from kvspec.profiles.catalogue import WITNESSES, fault_named, faults
 from kvspec.registry.rules import ALL_PROPERTIES
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Add, Load
-from kvspec.subjects.backends import InProcess, open_engine, quietly
-from kvspec.subjects.verdict import examine
+from kvspec.subjects.backends import InProcess, Target, open_engine, quietly
 from kvspec.triage.attribution import by_profile
 
 RELEASES = ["0.16.0", "0.35.0", "0.36.0"]
@@ -28,8 +27,11 @@ def witness(fault):
     return load_scenario(WITNESSES / fault.witness)
 
 
-def on_profile(name, scenario, without=()):
-    return examine(InProcess(engine_of(name, without)), scenario)
+def on_profile(name, scenario, /, **changes):
+    """Its failure there, past the gaps too, and with its name."""
+    target = Target(InProcess(engine_of(name, has_gaps=False)), "", profile=name, release=name.removeprefix("vllm-"))
+    failure = target.examine(scenario).finding
+    return failure and by_profile(replace(failure, **changes), target)
 
 
 def installed(engine):
@@ -63,18 +65,8 @@ def test_each_departure_is_one_that_a_profile_has():
 
 @pytest.mark.parametrize("fault", [fault for fault in OF_VLLM if fault.departures], ids=lambda fault: fault.id)
 def test_the_departures_that_mend_a_witness_name_its_fault(fault):
-    scenario, named = witness(fault), []
-    for profile in PROFILES:
-        release = profile.removeprefix("vllm-")
-        if fault.is_in(release) and (finding := on_profile(profile, scenario).finding):
-            mending = [
-                name
-                for name in BLAMED.intersection(departures(profile))
-                if on_profile(profile, scenario, [name]).verdict in ("holds", "refused")
-            ]
-            named.append(fault_of(mending, finding.key, finding, release))
-            assert fault_of(mending, finding.key) in (fault, None)
-    assert set(named) == {fault}
+    failures = (on_profile(name, witness(fault)) for name in PROFILES if fault.is_in(name.removeprefix("vllm-")))
+    assert {failure.fault for failure in failures if failure} == {fault.id}
 
 
 STARVED_BY = {
@@ -112,18 +104,18 @@ def test_a_request_that_starves_behind_a_stuck_one_is_the_same_fault(name):
 
 
 def test_a_key_alone_names_no_fault():
-    assert fault_of([], "kv-lifetime:lookahead") is None
-    assert fault_of(["threshold_always"], "kv-lifetime:lookahead") is None
+    failing = witness(fault_named("first-step-lookahead"))
+    sound = replace(failing, events=(add("a", 3),))
+    assert on_profile("vllm-0.16.0", failing).fault == "first-step-lookahead"
+    assert on_profile("vllm-0.16.0", failing, scenario=sound).fault == ""
 
 
 def test_faults_that_share_a_departure_are_told_apart_or_left_unnamed():
-    shared, key = ["what_prefills_still_need"], "progress:never-fits"
     scenario = witness(fault_named("failed-load-reserve"))
     with_drafts = replace(scenario, config=replace(scenario.config, drafter="ngram", drafts=1))
-    finding = on_profile("vllm-0.35.0", with_drafts).finding
-    assert fault_of(shared, key) is None
-    assert fault_of(shared, key, finding, "0.35.0") is None
-    assert fault_of(shared, key, finding, "0.36.0").id == "load-reserve"
+    assert on_profile("vllm-0.35.0", scenario).fault == "failed-load-reserve"
+    failure = on_profile("vllm-0.35.0", with_drafts)
+    assert (failure.is_modelled, failure.fault) == (True, "")
 
 
 @pytest.mark.vllm
@@ -159,7 +151,7 @@ def as_served(scenario):
 def test_a_fault_is_plausible_if_it_happens_with_the_defaults_at_served_sizes(engine):
     reported_under_recompute = {"failed-load-in-flight", "failed-load-shared"}
     for fault in OF_VLLM:
-        assert fault.grown or fault.reach == "unusual" or not fault.witness, fault.id
+        assert fault.grown or fault.reach == "unusual" or fault.fixed_in, fault.id
         if fault.grown and fault.last_seen in RELEASES:
             target, grown = engine(f"vllm@{fault.last_seen}"), load_scenario(WITNESSES / fault.grown)
             assert target.examine(grown).finding.key.startswith(fault.keys), fault.id
