@@ -13,7 +13,7 @@ from kvspec.spec.errors import KvspecError, Unsupported
 
 _ON_THE_HUB = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _POINTS_TO_CODE = "auto_map"
-_COUNT = re.compile(r"layers?$|parallel_size$|^num_(speculative_tokens|labels)$|^max_loras$")
+_COUNT = re.compile(r"layers?$|experts$|^depth$|parallel_size$|^num_(speculative_tokens|labels)$|^max_loras$")
 MAX_COUNT = 1024
 """The release builds a list as long as each of these counts."""
 

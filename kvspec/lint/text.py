@@ -11,7 +11,7 @@ from kvspec.report.steps import step_table
 from kvspec.report.text import EVENTS_SHOWN
 from kvspec.report.words import counted, events_text, printable
 from kvspec.spec.config import Config
-from kvspec.spec.layout import GroupLayout, Layout
+from kvspec.spec.layout import Layout
 
 CANNOT_SEE = (
     "workers, kernels, networks, GPU memory and data-parallel ranks; "
@@ -84,12 +84,15 @@ def _fix_text(fix: Fix) -> str:
     return f"{fix.change}  ({'the nearest safe value, ' * fix.is_nearest}{confirmed}{remains})"
 
 
-def _group_name(group: GroupLayout) -> str:
-    return f"{group.kind}({group.span})" if group.span else group.kind
+def _group_names(layout: Layout) -> Iterator[str]:
+    for group in layout.groups:
+        name = f"{group.kind}({group.span})" if group.span else group.kind
+        is_own = group.kind != "mamba" and group.block_size != layout.block_size
+        yield f"{name} (blocks of {group.block_size})" if is_own else name
 
 
 def _derived(config: Config, layout: Layout) -> list[str]:
-    groups = ", ".join(f"{count} {name}" for name, count in Counter(map(_group_name, layout.groups)).items())
+    groups = ", ".join(f"{count} {name}" for name, count in Counter(_group_names(layout)).items())
     switches = {
         "chunked prefill": config.chunked_prefill,
         "prefix caching": config.prefix_cache,
@@ -104,7 +107,7 @@ def _derived(config: Config, layout: Layout) -> list[str]:
 
 
 def _capacity(capacity: Capacity, layout: Layout) -> Iterator[str]:
-    held = Counter(zip(map(_group_name, layout.groups), capacity.per_request, strict=True))
+    held = Counter(zip(_group_names(layout), capacity.per_request, strict=True))
     parts = (f"{blocks} in {'each' if count > 1 else 'the'} {name} group" for (name, blocks), count in held.items())
     yield f"a full-length request holds up to {sum(capacity.per_request)} blocks: {', '.join(parts)}"
     size = f"{capacity.needed * capacity.block_bytes / 2**30:.2f} GiB a GPU"

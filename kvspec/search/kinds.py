@@ -17,13 +17,16 @@ from kvspec.search.plan import Plan
 from kvspec.search.results import Stats, applying
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.features import FEATURES, Features, features_of
-from kvspec.spec.sizes import Sizes
+from kvspec.spec.sizes import OPTIONS, Sizes
 from kvspec.subjects.backends import Target, open_engine
 from kvspec.subjects.pair import Pair
 from kvspec.subjects.verdict import NOTHING_RAN, About, Subject, unjudged
 
 SHORTEST_BATCH, LONGEST_BATCH = 0.25, 5.0
 """In seconds. Early on there is much to tell the other jobs."""
+
+PLAIN_SHARE = 0.1
+"""This much of a search's time passes before it draws any option of the caches."""
 
 NEVER_IN_PLAY = "a feature that was asked for never came into play"
 NOT_EXERCISED = "no scenario put it to the test"
@@ -88,7 +91,9 @@ def _timed(loop: Loop, plan: Plan, features: Features, sizes: Sizes) -> Iterator
         promised = sum(each.seconds or 0 for each in loop.running.values() if isinstance(each, Batch))
         if (left := (plan.seconds - spent) * jobs - promised) <= 0:
             return
-        walker = Walker(f"{plan.seed} shard {plan.shard} walk {place}", features, sizes)
+        # No profile follows the options of the caches, so a failure with one takes seconds to name.
+        drawn_from = {**sizes, OPTIONS: ()} if spent < plan.seconds * PLAIN_SHARE else sizes
+        walker = Walker(f"{plan.seed} shard {plan.shard} walk {place}", features, drawn_from)
         walker.failures = loop.failed_features.copy()
         guide = Guide([each for each in loop.guide.kept if features_of(each) <= features], loop.guide.seen.copy())
         longest = max(SHORTEST_BATCH, min(LONGEST_BATCH, spent / 10))

@@ -39,6 +39,13 @@ def habit(sizes: Sizes, key: str) -> int:
     return int(sizes.get(key, [0])[0])
 
 
+def with_shared_options(sizes: Sizes, other: Sizes) -> Sizes:
+    """An engine that is compared with another is given only the options that both have."""
+    if OPTIONS not in sizes:
+        return sizes
+    return {**sizes, OPTIONS: [option for option in sizes[OPTIONS] if option in other.get(OPTIONS, ())]}
+
+
 def model_of(sizes: Sizes) -> Config | None:
     return sizes[MODEL][0] if MODEL in sizes else None
 

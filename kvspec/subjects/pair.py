@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from kvspec.spec.difference import AGREEMENT
 from kvspec.spec.finding import AnyScenario, Finding, Side, Violation
 from kvspec.spec.scenario import Scenario
-from kvspec.spec.sizes import ARGUMENT, OPTIONS, Sizes
+from kvspec.spec.sizes import ARGUMENT, Sizes, with_shared_options
 from kvspec.spec.trace import NotStarted, Outcome, Run
 from kvspec.subjects.backends import Target
 from kvspec.subjects.comparison import Difference, first_difference, outcome_difference
@@ -40,9 +40,9 @@ class Pair:
     @property
     def sizes(self) -> Sizes:
         first, second = (target.sizes for target in self.targets)
+        first, second = with_shared_options(first, second), with_shared_options(second, first)
         # One engine's own settings would only be unsupported on the other.
         unshared = {name for name in first.keys() ^ second.keys() if name.startswith(ARGUMENT)}
-        unshared |= {OPTIONS} if first.get(OPTIONS) != second.get(OPTIONS) else set()
         return {name: values for name, values in {**second, **first}.items() if name not in unshared}
 
     def restart(self) -> None:

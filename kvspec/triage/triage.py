@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from kvspec.files.baselines import Entry
 from kvspec.profiles.catalogue import fault_called
 from kvspec.spec.finding import AnyFinding, AnyScenario, Finding
-from kvspec.spec.sizes import Sizes
+from kvspec.spec.sizes import Sizes, with_shared_options
 from kvspec.subjects.backends import Target
 from kvspec.subjects.verdict import About, Examined, Subject
 from kvspec.triage.attribution import by_lines, by_profile
@@ -33,7 +33,7 @@ class Triage:
 
     @property
     def sizes(self) -> Sizes:
-        return self.subject.sizes
+        return with_shared_options(self.subject.sizes, self.base.sizes) if self.base else self.subject.sizes
 
     def restart(self) -> None:
         self.subject.restart()

@@ -17,7 +17,9 @@ from kvspec.spec.config import Group
 from kvspec.spec.errors import KvspecError
 from kvspec.spec.features import CACHE_OPTIONS, options_of
 from kvspec.spec.scenario import Step
+from kvspec.spec.sizes import OPTIONS
 from kvspec.spec.trace import Scheduled
+from kvspec.triage.triage import Triage
 
 pytestmark = pytest.mark.vllm
 RELEASE, FULL, MAMBA = "vllm@0.36.0", Group("full"), Group("mamba")
@@ -119,3 +121,14 @@ def test_options_are_drawn_only_where_offered_and_leave_the_seed_alone(engine):
 
     (plain, after_plain), (rich, after_rich) = drawn({}), drawn(engine(RELEASE).sizes)
     assert plain.isdisjoint(CACHE_OPTIONS) and rich >= set(CACHE_OPTIONS) and after_plain == after_rich
+
+
+def test_a_base_is_not_asked_for_an_option_that_it_lacks(engine):
+    assert Triage(engine(RELEASE), engine("vllm@0.35.0")).sizes[OPTIONS] == ["mixed-blocks", "partial-hits"]
+
+
+@pytest.mark.parametrize(("pool", "match_unit", "verdict"), [(7, 4, "violated"), (7, 0, "holds"), (8, 4, "holds")])
+def test_a_partial_hit_never_fits_in_the_smallest_pool(engine, pool, match_unit, verdict):
+    knobs = {"groups": (FULL, MAMBA), "prefix_cache": True, "max_model_len": 64, "pool_blocks": pool}
+    case = scenario(add("a", 53), Step(4), add("b", 53, segment="a"), match_unit=match_unit, **knobs)
+    assert engine(RELEASE).examine(case).verdict == verdict

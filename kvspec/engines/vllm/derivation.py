@@ -47,6 +47,8 @@ def derive(question: Derive) -> Derived | NotDerived:
             return NotDerived(plain(error), is_refusal, getattr(arguments, "max_num_batched_tokens", 0) or 0)
         try:
             build(real)
+        except Unsupported as lack:
+            return NotDerived(str(lack))
         except Exception as error:
             return NotDerived(f"building its layers raised {type(error).__name__}: {plain(error)}")
         try:
@@ -72,8 +74,10 @@ def _started(real: Any, question: Derive) -> Derived:
     sizing = _Sizing(real, config, built)
     blocks, override = sizing.blocks(question), question.settings.get("num_gpu_blocks_override") or 0
     core = sizing.start(blocks, override)
-    # Some releases fit the blocks to Mamba states only when they group the layers.
-    config = replace(config, block_size=max(config.block_size, core.vllm_config.cache_config.block_size))
+    length, grouped = core.vllm_config.model_config.max_model_len, core.vllm_config.cache_config.block_size
+    if config.block_size < grouped and real.model_config.is_hybrid:
+        # Some releases fit the blocks to Mamba states only when they group the layers.
+        config = replace(config, block_size=grouped)
     groups, unchecked = real_groups(core, config.block_size), tuple(dict.fromkeys(beyond_kvspec(core, built.caches)))
     if not groups:
         raise Unsupported("; ".join(("none of its cache groups is driven", *unchecked)))
@@ -81,7 +85,6 @@ def _started(real: Any, question: Derive) -> Derived:
     mode = getattr(real.cache_config, "mamba_cache_mode", "align")
     if config.prefix_cache and mode != "align" and any(group.kind == "mamba" for group in groups):
         raise Unsupported(f"this launch caches Mamba states in the mode {mode!r}, and only 'align' is driven")
-    length = core.vllm_config.model_config.max_model_len
     config = replace(config, groups=groups, pool_blocks=blocks, pool_override=override, max_model_len=length)
     is_guess = bool(config.media_size) and not question.media_size and not stated_media_size(real.model_config)
     assumed = {
