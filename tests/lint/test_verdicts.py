@@ -53,7 +53,7 @@ def test_a_refusal_has_the_same_fix(lint):
 
 
 def test_a_flag_that_is_gone_is_refused_and_the_rest_is_judged(lint):
-    linted = lint("0.35.0", ALIGNED.replace("hybrid", "dense"))
+    linted = lint("0.35.0", "vllm serve dense --enable-prefix-caching --mamba-cache-mode align")
     assert fixes(linted) == ["without --mamba-cache-mode"]
     assert linted.verdict == "refused" and "no hang" in lint_text(linted, [])
 
