@@ -17,12 +17,12 @@ from kvspec.generate.mixes import draw_features
 from kvspec.profiles.catalogue import WITNESSES, faults
 from kvspec.search.searching import replay
 from kvspec.spec.errors import Unsupported
-from kvspec.spec.features import FEATURES, features_of
+from kvspec.spec.features import CACHE_OPTIONS, FEATURES, features_of
 from kvspec.spec.trace import Scheduled
 from kvspec.subjects.backends import open_engine
 from kvspec.triage.triage import Triage
 
-DRIVEN = frozenset(FEATURES) - {"encoder", "encoder-decoder", "lora", "pooling", "pipeline"}
+DRIVEN = frozenset(FEATURES) - {"encoder", "encoder-decoder", "lora", "pooling", "pipeline", *CACHE_OPTIONS}
 MOST_STEPS = 30
 """Longer scenarios are passed over, since they take the time of several short ones."""
 

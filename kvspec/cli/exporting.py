@@ -6,20 +6,25 @@ from hashlib import sha256
 from os.path import expanduser, relpath
 from pathlib import Path
 
+from packaging.version import Version
+
 from kvspec.cli import session
 from kvspec.cli.live import live_progress
 from kvspec.cli.outputs import Outputs
+from kvspec.confirm.on_a_gpu import gpu_script
 from kvspec.engines.client import Worker
 from kvspec.engines.launching import launch
 from kvspec.engines.names import EngineName, parse_engine
 from kvspec.engines.vllm.given import flags_given
+from kvspec.engines.vllm.real.launch import OLDEST
 from kvspec.files.scenarios import load_scenario
 from kvspec.files.settings import load_settings, with_paths
 from kvspec.files.writing import write_atomically
+from kvspec.profiles.catalogue import fault_called
 from kvspec.report.bug_report import Attached, Sighting, bug_report
 from kvspec.report.words import printable, title
 from kvspec.search.searching import replay
-from kvspec.spec.errors import KvspecError
+from kvspec.spec.errors import KvspecError, Unsupported
 from kvspec.spec.features import features_of
 from kvspec.spec.finding import Finding
 from kvspec.standalone.trial import outcomes_of, release_of
@@ -44,6 +49,7 @@ def export(path: Path, engine: str | None, folder: Path | None) -> None:
             raise KvspecError(printable(f"{path} has no finding on {name} ({outcome}). {_FOR_A_DIFFERENCE}"))
         progress("running the test", None)
         files, why_not_short = exported_files(finding, target)
+        files |= gpu_files(finding, target)
     print(printable(title(finding)))
     if why_not_short:
         print(printable(f"the test imports kvspec. There is none without it: {why_not_short}"))
@@ -75,6 +81,21 @@ def exported_files(finding: Finding, target: Target) -> tuple[dict[str, str], st
     attached = Attached(f"test_{stem}.py", needs_kvspec=bool(why_not_short))
     report = bug_report(finding, Sighting(engine, description, flags), attached)
     return {f"{stem}.md": report, attached.file: test}, why_not_short
+
+
+def gpu_files(finding: Finding, target: Target) -> dict[str, str]:
+    """For a confirmed fault of plain vLLM, the script that shows it through the public API, if that can."""
+    fault = fault_called(finding.fault)
+    if not fault or fault.grade != "confirmed" or target.profile != f"vllm-{target.release}":
+        return {}
+    if not (target.release and Version(target.release) >= OLDEST):
+        return {}
+    assert isinstance(target.backend, Worker)
+    try:
+        script = gpu_script(finding, target.backend.ask(finding.scenario.config))
+    except Unsupported:
+        return {}
+    return {f"on_a_gpu_{fault.id.replace('-', '_')}_{sha256(script.encode()).hexdigest()[:8]}.py": script}
 
 
 def _short_test(finding: Finding, engine: EngineName, target: Target) -> str:

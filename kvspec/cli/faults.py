@@ -43,6 +43,7 @@ def _name_and_release(engine: str) -> tuple[str, str]:
 def _lines(fault: Fault) -> list[str]:
     details = {
         "reach": f"{fault.reach}. {fault.settings}",
+        "grade": fault.grade,
         "releases": fault.releases,
         "source": f"{fault.source[0].function} in {fault.source[0].file}",
         "cause": fault.cause,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 
 from kvspec.confirm.runner import RealRunner, Trial
 from kvspec.confirm.symptoms import bears_out
@@ -19,6 +20,7 @@ _NOT_SCHEDULING = "the scenario is not about scheduling"
 def confirm_replay(report: ReplayReport, scenario: AnyScenario, runner: RealRunner) -> ReplayReport:
     """The verdict becomes the real runner's. The contract only explains it."""
     replayed, foreseen = report.result, next(iter(report.found), None)
+    began = monotonic()
     try:
         if not isinstance(scenario, Scenario):
             raise Unsupported(_NOT_SCHEDULING)
@@ -38,6 +40,7 @@ def confirm_replay(report: ReplayReport, scenario: AnyScenario, runner: RealRunn
     return replace(
         report,
         found=tuple(found),
+        stats=replace(report.stats, seconds=report.stats.seconds + monotonic() - began),
         properties=dict.fromkeys(("kv-content", "completion", "no-crash"), ""),
         remarks=(*_only_replayed(tuple(each for each in graded if not each.is_confirmed)), *mismatches),
         patches=tuple(runner.patches),

@@ -66,12 +66,15 @@ class Judge:
         # The checks that the catalogue registers.
         for check in _CHECKS[Scheduled]:
             yield from check(history, step)
+        not_followed = list(ledger.worker_follows(history, chunks))
         history.enter_step(step, chunks)
         for check in _CHECKS_AFTER_STEP:
             yield from check(history, step)
         # Run it, on models of the worker's memory.
         yield from self.memory.run(step, [chunk for chunk in chunks if not chunk.work.accesses])
         yield from accesses_are_right(layout, [chunk for chunk in chunks if chunk.work.accesses])
+        # This comes late, so as not to hide a step that would be wrong with any worker.
+        yield from not_followed
         if layout.connector != "none":
             yield from self.transfers.check(step, self.memory.touched)
         if self.encoder:

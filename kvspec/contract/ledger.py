@@ -43,6 +43,14 @@ def positions(history: History, step: Scheduled, chunk: Chunk) -> Iterator[Viola
         yield Violation("ledger", "early-drafts", f"{chunk} has drafts in place of known tokens")
 
 
+def worker_follows(history: History, chunks: list[Chunk]) -> Iterator[Violation]:
+    """A worker that never goes back must be given a request afresh. Call it before the step is entered."""
+    for chunk in () if history.layout.worker_goes_back else chunks:
+        if not chunk.work.admitted and chunk.start < chunk.request.computed:
+            message = f"{chunk} is taken back, but the model runner goes on from position {chunk.request.computed}"
+            yield Violation("ledger", "start", message)
+
+
 def _may_skip(history: History, step: Scheduled, request: Request) -> bool:
     layout = history.layout
     return bool(

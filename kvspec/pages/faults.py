@@ -12,10 +12,12 @@ _MARKED = re.compile(r"(<!-- faults: (\S+) (open|fixed) -->\n).*?(<!-- end -->)"
 _COLUMNS: dict[str, Callable[[Fault], str]] = {
     "Fault": lambda fault: f"**[{fault.id}](findings/{fault.witness})**: {fault.title}",
     "Harm": lambda fault: fault.harm,
+    "Grade": lambda fault: fault.grade,
     "Reach": lambda fault: _reach(fault),
     "Function": lambda fault: f"`{fault.source[0].function}`",
     "Releases": lambda fault: " ".join([fault.releases + ".", *_threads(fault)]),
 }
+_OF_FIXED = ("Fault", "Harm", "Grade", "Releases")
 
 
 def with_tables(page: str, spec: str = "") -> str:
@@ -27,7 +29,7 @@ def with_tables(page: str, spec: str = "") -> str:
     def filled(marked: re.Match[str]) -> str:
         opening, engine, state, closing = marked.groups()
         listed = [each for each in faults() if each.engine == engine and bool(each.fixed_in) == (state == "fixed")]
-        columns = _COLUMNS if state == "open" else {name: _COLUMNS[name] for name in ("Fault", "Harm", "Releases")}
+        columns = _COLUMNS if state == "open" else {name: _COLUMNS[name] for name in _OF_FIXED}
         if spec:
             columns = columns | {"Breaks": lambda fault: ", ".join(clause_link(key, spec) for key in fault.keys)}
         rows = [[cell(fault) for cell in columns.values()] for fault in listed if fault.witness]

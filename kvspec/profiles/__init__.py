@@ -128,7 +128,7 @@ _SINCE_0_35 = (
     transfer.WhatPrefillsStillNeed,
     gaps.SmallPipelinesOnly,
 )
-_ONLY_0_35 = (gaps.NoSynchronousState, gaps.NoTurnEndAtAnEdge)
+_ONLY_0_35 = (transfer.WorkerStaysAhead, gaps.NoSynchronousState, gaps.NoTurnEndAtAnEdge)
 _SINCE_0_36 = (
     gaps.NoLoadBehindAFailedOne,
     transfer.NoLoadAfterAFailure,

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from kvspec.contract.catalogue import HARMS, Harm
 from kvspec.profiles.startup import reserved_blocks
-from kvspec.spec.finding import Finding
+from kvspec.spec.finding import Finding, Grade
 from kvspec.spec.trace import Scheduled, Trace, WasReset
 
 WITNESSES = Path(__file__).with_name("witnesses")
@@ -85,6 +85,8 @@ class Fault:
     source: tuple[Source, ...]
     """There are several where the code has moved between releases."""
     cause: str = ""
+    grade: Grade = "replayed"
+    """Of its witness on the release where it was last seen. `benchmarks/real_runner.py` gives it."""
     not_in: tuple[str, ...] = ()
     """Releases between the first and the last that are free of it."""
     fixed_in: str | None = None

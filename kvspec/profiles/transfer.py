@@ -1,12 +1,16 @@
 """How vLLM's releases load and send."""
 
+from dataclasses import replace
+
 from kvspec.harness.outside import Offer, targets
 from kvspec.profiles.blocks import blocks_to_go
 from kvspec.profiles.bookkeeping import VllmScheduler
 from kvspec.reference.kv_cache import KVCache
 from kvspec.reference.request import Batch, Chunk, Request, Tables
 from kvspec.reference.scheduler import Scheduler
+from kvspec.reference.startup import Startup
 from kvspec.spec.arithmetic import Blocks, Position, blocks_for
+from kvspec.spec.layout import Layout
 from kvspec.spec.trace import Loading, WasReset
 
 
@@ -81,6 +85,13 @@ class TakesEveryLoad(Scheduler):
 
     def ask_connector(self, request: Request, hit: Position) -> Offer | None:
         return self.outside.offer(request.name, hit, request.known)
+
+
+class WorkerStaysAhead(Startup):
+    """The model runner keeps a running request's position when a failed load takes it back."""
+
+    def layout(self) -> Layout:
+        return replace(super().layout(), worker_goes_back=False)
 
 
 class PreemptsAfterAFailedLoad(Scheduler):

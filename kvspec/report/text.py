@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kvspec.files.scenarios import scenario_text
+from kvspec.profiles.catalogue import fault_called
 from kvspec.report.faults import cause_sections, fixed_fields, heading
 from kvspec.report.saved import UNSAVED, Saved, by_row
 from kvspec.report.steps import side_by_side, step_table
@@ -49,7 +50,8 @@ def finding_text(saved: Saved) -> str:
 
 def grade_text(saved: Saved) -> str:
     if not (tried := saved.finding.confirmation):
-        return saved.grade
+        fault = fault_called(saved.finding.fault)
+        return saved.grade + ("; the catalogue has it as confirmed" if fault and fault.grade == "confirmed" else "")
     start = "" if saved.finding.is_confirmed else f"{saved.grade}; "
     return f"{start}{tried.outcome} on the real model runner: {tried.detail}"
 

@@ -1,17 +1,24 @@
 import json
+import os
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from support import add, scenario
+from support import ROOT, add, scenario
 
+from kvspec.cli.exporting import gpu_files
 from kvspec.cli.outputs import Outputs
 from kvspec.confirm.confirming import confirm_faults, confirm_replay
 from kvspec.confirm.runner import open_runner
+from kvspec.engines.names import parse_engine
+from kvspec.engines.vllm.real.launch import launch
 from kvspec.files.scenarios import load_scenario
 from kvspec.profiles.catalogue import WITNESSES
 from kvspec.search.searching import SearchReport, replay
 from kvspec.spec.config import Group
 from kvspec.spec.scenario import Abort, Add, Load, Step
+from kvspec.subjects.backends import quietly
 from kvspec.triage.triage import Triage
 
 pytestmark = pytest.mark.vllm
@@ -53,6 +60,7 @@ def test_unwritten_blocks_give_wrong_output_and_only_under_the_priority_policy(c
         ("whole-load-window", "log-probability"),
         ("turn-state-ahead", "log-probability"),
         ("item-eagle-reach", "log-probability"),
+        ("failed-load-stays-ahead", "when the request runs alone"),
         ("padding-threshold", "AssertionError in schedule"),
         ("load-reserve", "computes nothing, with r1 unfinished"),
     ],
@@ -110,6 +118,28 @@ def test_the_fake_runner_reads_writes_and_returns_what_the_real_one_does(engine,
     assert (trial.observed.mismatches, trial.symptoms) == ([], [])
     assert trial.observed.replies[0].samples
     assert steps_of(trial.run) == steps_of(engine(ENGINE).backend.run(case))
+
+
+def test_the_script_for_a_gpu_shows_the_wrong_output(engine, tmp_path):
+    target = engine(ENGINE)
+    finding = Triage(target).examine(witness("unwritten-blocks")).finding
+    ((name, text),) = gpu_files(finding, target).items()
+    assert "kvspec" not in text
+    (tmp_path / name).write_text(text)
+    how = launch(parse_engine(ENGINE), quietly)
+    site = tmp_path / "site-0.dist-info"
+    site.mkdir()
+    (site / "METADATA").write_text("Name: site\nVersion: 0\n")
+    (site / "entry_points.txt").write_text(how.entry_points)
+    environment = os.environ | how.environment | {"PYTHONPATH": os.pathsep.join(map(str, [tmp_path, ROOT, *how.paths]))}
+    command = [how.python, Path(__file__).with_name("on_the_cpu.py"), name]
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (result.returncode, "wrong output: low gets" in result.stderr) == (1, True), result.stderr
+
+
+def test_a_fault_that_needs_a_connector_has_no_such_script(engine):
+    target = engine(ENGINE)
+    assert gpu_files(Triage(target).examine(witness("load-reserve")).finding, target) == {}
 
 
 def steps_of(run):

@@ -125,7 +125,10 @@ def test_a_release_fails_the_witnesses_of_its_faults_and_no_fixed_one(engine, re
     for fault in OF_VLLM:
         for file in filter(None, (fault.witness, fault.grown)):
             if fault.is_fixed_by(release):
-                assert target.examine(load_scenario(WITNESSES / file)).verdict in ("holds", "refused"), file
+                result = target.examine(load_scenario(WITNESSES / file))
+                # Every witness with a failed synchronous load meets this later fault.
+                is_later = result.finding and by_profile(result.finding, target).fault == "failed-load-stays-ahead"
+                assert result.verdict in ("holds", "refused") or (is_later and release == "0.35.0"), file
             # A grown witness has the default flags of one release, which an older one may lack.
             elif fault.is_in(release) and (file == fault.witness or Version(fault.last_seen) < Version("0.35.0")):
                 assert target.examine(load_scenario(WITNESSES / file)).finding.key.startswith(fault.keys), file
@@ -149,7 +152,7 @@ def as_served(scenario):
 
 @pytest.mark.vllm
 def test_a_fault_is_plausible_if_it_happens_with_the_defaults_at_served_sizes(engine):
-    reported_under_recompute = {"failed-load-in-flight", "failed-load-shared"}
+    reported_under_recompute = {"failed-load-in-flight", "failed-load-shared", "failed-load-stays-ahead"}
     for fault in OF_VLLM:
         assert fault.grown or fault.reach == "unusual" or fault.fixed_in, fault.id
         if fault.grown and fault.last_seen in RELEASES:

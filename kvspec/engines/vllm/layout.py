@@ -66,6 +66,7 @@ def layout_of(core: Any, config: Config, engine: EngineName) -> Layout:
         pipeline_stages=config.pipeline_stages,
         returns_victims=limits.returns_victims(core),
         worker_keeps_seats=limits.worker_keeps_seats(core),
+        worker_goes_back=limits.worker_goes_back(core),
         scheduler=_class_name(type(core.scheduler)),
         flag_names=FLAG_NAMES,
         not_checked=unknown + not_checked(),

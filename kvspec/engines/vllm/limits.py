@@ -58,3 +58,8 @@ def returns_victims(core: Any) -> bool:
 def worker_keeps_seats(core: Any) -> bool:
     """The second model runner does. The first drops every request that a step leaves out."""
     return not HAS_FIRST_RUNNER or (has("use_v2_model_runner") and bool(core.scheduler.use_v2_model_runner))
+
+
+def worker_goes_back(core: Any) -> bool:
+    """The second model runner counts positions on the device, and sets that count only when it is given a request."""
+    return not worker_keeps_seats(core)

@@ -65,6 +65,8 @@ class Adapter(adapter.Adapter):
                 raise Unsupported(f"the real model runner is not driven with {what}")
         if config.encoder == "cross":
             raise Unsupported("the real model runner is not driven with cross-attention")
+        if any(group.block_size for group in config.groups):
+            raise Unsupported("the real model runner is not driven with groups of different block sizes")
         ensure_kv_transfer_shutdown()
         length = config.max_model_len
         roomy = Config(config.groups, config.block_size, max_model_len=length, token_budget=length, max_running=1)

@@ -41,7 +41,7 @@ def model_folder(layers: Mapping[str, Group], media_size: Tokens = 0, whole_medi
     kinds = {group.kind for group in layers.values()}
     model = Recurrent if kinds == {"mamba"} else Hybrid if "mamba" in kinds else Tiny
     description = _SHAPE | _STATE | {"architectures": [model.__name__], "num_hidden_layers": len(layers)}
-    description["mixers"] = [[name, group.kind, group.span] for name, group in layers.items()]
+    description["mixers"] = [[name, group.kind, group.span, group.checkpoints] for name, group in layers.items()]
     description["layer_types"] = [KINDS[group.kind].layer_type for group in layers.values()]
     if media_size:
         # A model needs its images whole if their tokens attend to each other in both directions.
@@ -55,15 +55,20 @@ def random_tensor(name: str, *shape: int) -> Tensor:
 
 
 class _Mamba(MambaMixer2):  # type: ignore[misc]
-    def get_cache_checkpoint_alignment(self) -> None:
-        """A scenario's Mamba layers save a state only at the end of a step, as those of Mamba 1 do."""
+    checkpoints: Tokens = 0
+
+    def get_cache_checkpoint_alignment(self) -> Tokens | None:
+        """Its kernel can save a state anywhere in a chunk. It offers only what the scenario's layers can do."""
+        return self.checkpoints or None
 
 
-def _mixer(name: str, kind: str, span: int, config: Any) -> Any:
+def _mixer(config: Any, name: str, kind: str, span: Tokens, checkpoints: Tokens) -> Any:
     common = {"cache_config": config.cache_config, "prefix": name}
     if kind == "mamba":
         sizes = (WIDTH, _STATE["state_size"], _STATE["conv_kernel"], WIDTH)
-        return _Mamba(*sizes, False, False, num_heads=1, head_dim=WIDTH, model_config=config.model_config, **common)
+        mamba = _Mamba(*sizes, False, False, num_heads=1, head_dim=WIDTH, model_config=config.model_config, **common)
+        mamba.checkpoints = checkpoints
+        return mamba
     if kind == "chunked-local":
         return ChunkedLocalAttention(1, WIDTH, WIDTH**-0.5, span, **common)
     return Attention(1, WIDTH, WIDTH**-0.5, per_layer_sliding_window=span or None, **common)
@@ -73,8 +78,8 @@ class Tiny(nn.Module):  # type: ignore[misc]
     def __init__(self, *, vllm_config: Any, prefix: str = "") -> None:
         super().__init__()
         mixers = self.description(vllm_config).mixers
-        self.names = [name for name, _, _ in mixers]
-        self.model = nn.ModuleList(_mixer(name, kind, span, vllm_config) for name, kind, span in mixers)
+        self.names = [name for name, *_ in mixers]
+        self.model = nn.ModuleList(_mixer(vllm_config, *mixer) for mixer in mixers)
         self.embedding, self.head = (
             random_tensor("embedding", VOCABULARY, WIDTH),
             random_tensor("head", WIDTH, VOCABULARY),

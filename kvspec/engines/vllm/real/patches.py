@@ -15,7 +15,7 @@ PATCHES = [
     "TRITON_INTERPRET=1: Triton's kernels run as Python, and attention is vLLM's TRITON_ATTN",
     "a platform plugin and a worker subclass: the device is the CPU, with no memory pools, profiling or warm-up",
     "an executor subclass: it offers the scenario's memory, and collects each step's output as soon as it is issued",
-    "a tiny random model, made of vLLM's Attention, ChunkedLocalAttention and MambaMixer2 (with no checkpoints)",
+    "a tiny random model, made of vLLM's Attention, ChunkedLocalAttention and MambaMixer2 layers",
     "its images come as embeddings, and attend in both directions where the scenario keeps them whole",
     "a logits processor: it steers sampling to the scenario's tokens, after the log-probabilities are taken",
     "the drafter's tokens are replaced by the scenario's, after it has run",
