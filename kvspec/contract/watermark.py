@@ -18,7 +18,8 @@ def reserve_is_left(history: History, step: Scheduled) -> Iterator[Violation]:
     gained = {request.name: _gained(request, step) for request in history.named(step.held)}
     taken = sum(blocks for name, blocks in gained.items() if name in admitted)
     # The admissions may have come first in the step, before anything else was allocated.
-    if not taken or leaves_watermark(taken, step.free + sum(gained.values()), layout.watermark):
+    free = step.free + sum(gained.values()) + len(set(step.traffic.pinned).difference(*chain(*step.held.values())))
+    if not taken or leaves_watermark(taken, free, layout.watermark):
         return
     is_alone = len(history.running().difference(step.preempted).union(admitted)) == 1
     if not (is_alone and layout.watermark_spares_first):

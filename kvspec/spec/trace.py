@@ -121,6 +121,8 @@ class Traffic:
     compiled: list[str] = field(default_factory=list)
     stores: list[tuple[BlockId, BlockId]] = field(default_factory=list)
     """Blocks whose copy to a store ends before the step. A store numbers its own blocks below zero."""
+    pinned: list[BlockId] = field(default_factory=list)
+    """The blocks that the connector keeps for a store. It takes them once the step is planned."""
     is_busy: bool = False
     """A transfer, an answer or a grammar was still due when the step was planned."""
 

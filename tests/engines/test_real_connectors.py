@@ -4,7 +4,7 @@ import pytest
 from support import add, scenario
 
 from kvspec.spec.config import Group
-from kvspec.spec.scenario import Abort, Load, Step
+from kvspec.spec.scenario import Abort, Add, Load, Step
 from kvspec.spec.trace import Scheduled, Settled
 from kvspec.subjects.backends import open_engine
 
@@ -95,3 +95,14 @@ def test_a_failed_load_from_the_offloading_store_is_computed_again():
             for policy in ("never", "recompute")
         )
     assert (work(good)[-1], work(failed)[-1]) == (("b", 32, 8), ("b", 0, 40))
+
+
+def test_blocks_that_a_connector_keeps_for_a_store_are_no_leak_and_no_admissions_doing():
+    prompts = (("text1", 65),), (("text1", 65),), (("text1", 15), ("text2", 18)), (("reply", 17),)
+    events = [Add(f"r{index}", prompt, 2) for index, prompt in enumerate(prompts)]
+    knobs = {"groups": (FULL, Group("chunked-local", 16)), "pool_blocks": 44, "watermark_percent": 50}
+    with open_engine("vllm@0.36.0,connector=SimpleCPUOffloadConnector", frozenset()) as target:
+        result = target.examine(scenario(*events, connector="both", prefix_cache=True, **knobs))
+        failing = target.examine(scenario(*events, connector="both", load_failure="recompute"))
+    assert any(step.retained and step.traffic.stores for step in steps(result))
+    assert (failing.verdict, "no way to report" in failing.reason) == ("unsupported", True)

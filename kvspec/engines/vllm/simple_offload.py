@@ -45,6 +45,7 @@ class SimpleOffload(Watched):
         self.traffic.stores = [pair for _, places, _ in ended for pair in places]
         self.stores = [(number, places, left - 1) for number, places, left in self.stores[len(ended) :]]
         if orders.store_gpu_blocks:
+            self.traffic.pinned = list(orders.store_gpu_blocks)
             # An event names no request, so it takes as long as the slowest send of this step's.
             steps = [self.requests[name].send_steps for name in step.num_scheduled_tokens]
             left = max([1, *steps, *(left for _, _, left in self.stores)])
