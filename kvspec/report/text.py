@@ -31,7 +31,7 @@ def fault_texts(report: Report, findings: list[Saved]) -> Iterator[str]:
         breaks = {"breaks": [f"{title(finding)}: {finding.violation.message}"]}
         sections = breaks | cause_sections(finding) | _scheduling_sections(finding)
         sections |= {"also": [title(each.finding) for each in others]} | _files(first)
-        if row.is_new and new <= NEW_IN_FULL:
+        if row.is_new and new <= NEW_IN_FULL and len(rows) <= 2 * ROWS_WITH_SETTINGS:
             shown = [*sections]
         elif len(rows) <= ROWS_WITH_SETTINGS:
             shown = ["breaks", "reach", "suspect", "source", "status", "config", "holds", "grade", "unsaved", "replay"]

@@ -58,7 +58,7 @@ def test_a_pull_request_is_compared_with_the_same_code_without_it(project, monke
     git(project, "switch", checkout)
     status, page = job(f"{service}-pull-request", project, ENGINE=FAULTY, BASE="reference", SCENARIOS=1)
     assert (status, "progress:zero-tokens" in page) == (1, True)
-    assert job(f"{service}-pull-request", project, ENGINE=FAULTY, BASE=FAULTY, SCENARIOS=1)[0] == 0
+    assert job(f"{service}-pull-request", project, ENGINE=FAULTY, BASE=FAULTY, SCENARIOS=4)[0] == 0
     monkeypatch.chdir(project)
     variables = load_recipe(f"{service}-pull-request").variables
     head, base = (

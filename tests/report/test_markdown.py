@@ -7,7 +7,7 @@ from support import ROOT, add, assert_bad_input, in_process, kvspec, overriding,
 from kvspec.cli.outputs import Outputs
 from kvspec.engines.names import EngineName
 from kvspec.reference.results import Results
-from kvspec.report.bug_report import Sighting, bug_report
+from kvspec.report.bug_report import Attached, Sighting, bug_report
 from kvspec.report.job_summary import MAX_BYTES, run_parts
 from kvspec.report.saved import save
 from kvspec.search.searching import replay
@@ -35,7 +35,10 @@ def test_users_and_engines_text_stays_text(tmp_path):
     summary, findings = marked_up_run(tmp_path)
     Outputs(summary=tmp_path / "s.md").append_to_summary(run_parts(summary, findings))
     seen = Sighting(EngineName("vllm", scheduler=f"{MARKUP}.Class"), MARKUP, [MARKUP])
-    for markdown in ((tmp_path / "s.md").read_text(), bug_report(findings[0].finding, seen, "test_it.py")):
+    for markdown in (
+        (tmp_path / "s.md").read_text(),
+        bug_report(findings[0].finding, seen, Attached("test_it.py", False)),
+    ):
         assert {token.type for token in tokens(markdown) if "MARK" in token.content} == {"code_inline", "fence"}
         assert not {"html_inline", "html_block", "link_open", "em_open"} & {token.type for token in tokens(markdown)}
 
