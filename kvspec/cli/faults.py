@@ -44,6 +44,7 @@ def _lines(fault: Fault) -> list[str]:
     details = {
         "reach": f"{fault.reach}. {fault.settings}",
         "grade": fault.grade,
+        "connector": fault.connectors,
         "releases": fault.releases,
         "source": f"{fault.source[0].function} in {fault.source[0].file}",
         "cause": fault.cause,

@@ -104,6 +104,8 @@ class Fault:
     """What it cannot happen without, as `involves` reads them. They tell it from what else its departure causes."""
     last_resort: bool = False
     """Putting back its departure happens to hide other faults too, so theirs go first."""
+    connectors: str = ""
+    """For a fault of a load, the real connectors that `benchmarks/connectors.py` has seen reach it."""
     benchmark: tuple[BenchmarkCase, ...] = ()
 
     @property
