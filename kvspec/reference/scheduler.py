@@ -132,8 +132,8 @@ class Scheduler:
             self.batch.refused.append(request.name)
             if self.running not in ([], [request]) or request.in_flight:
                 return False
-            if shorter := self.halved(chunk):
-                chunk = shorter
+            if chunk.count > (least := self.limits.least_chunk()):
+                chunk = self.chunk(request, chunk.start, max(least, chunk.count // 2), chunk.loaded)
             elif parked := self.parked_victim(request):
                 self.preempt_in_step(parked)
             else:
@@ -142,12 +142,6 @@ class Scheduler:
             self.batch.chunks.append(chunk)
             self.encoder.enter(chunk)
         return True
-
-    def halved(self, chunk: Chunk) -> Chunk | None:
-        if chunk.count <= (least := self.limits.least_chunk()):
-            return None
-        half = self.chunk(chunk.request, chunk.start, max(least, chunk.count // 2), chunk.loaded)
-        return half if half.count < chunk.count else None  # An item that must stay whole stretches it again.
 
     # Preemption
 

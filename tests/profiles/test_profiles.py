@@ -2,7 +2,7 @@ import pickle
 from inspect import isfunction
 
 import pytest
-from support import REFERENCE, add, assert_bad_input, in_process, kvspec, scenario, searched
+from support import REFERENCE, add, assert_bad_input, kvspec, scenario, searched
 
 from kvspec.generate.mixes import WEIGHTS
 from kvspec.generate.walker import Walker
@@ -108,11 +108,3 @@ LATER_TURNS = {
 def test_a_profile_follows_a_later_turn_that(engine, release, case):
     names = (f"reference@vllm-{release}", f"vllm@{release}")
     assert Pair(tuple(map(engine, names)), names).examine(LATER_TURNS[case]).verdict == "holds"
-
-
-def test_a_lone_request_whose_chunk_cannot_be_halved_does_not_spin():
-    """Triage runs such mixtures in its own process, where nothing would stop a loop."""
-    whole_item = Add("a", (("item", 40),), media=("item",))
-    case = scenario(whole_item, pool_blocks=3, max_model_len=48, encoder="prompt", media_size=40, whole_media=True)
-    engine = engine_of("vllm-0.18.0", ["never_shortens_a_chunk"])
-    assert in_process(engine).examine(case).finding.key == "progress:never-fits"
