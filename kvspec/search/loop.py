@@ -141,7 +141,7 @@ class Loop:
 
 def _locate(failure: AnyFinding, is_late: bool, triage: Triage, stopped: Stopped) -> AnyFinding:
     """Its lines may show a failure with no known cause to be a repeat, at a fraction of the cost of shrinking it."""
-    return failure if failure.fault or failure.excuse or is_late else triage.located(failure)
+    return failure if failure.fault or failure.excuse or is_late else triage.located(failure, stopped)
 
 
 def _shrink(
@@ -153,7 +153,7 @@ def _shrink(
     finding = shrinker(triage, failure, lambda: is_late or stopped()).shrink() if shrinker else failure
     if finding is None or (is_late and not finding.fault):
         return finding
-    finding = triage.located(finding)
-    if isinstance(finding, Finding) and finding.lines and not (finding.fault or finding.excuse):
+    finding = triage.located(finding, stopped)
+    if isinstance(finding, Finding) and finding.lines and not (finding.fault or finding.excuse or stopped()):
         return replace(finding, grows=grows(finding, triage))
     return finding

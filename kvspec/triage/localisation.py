@@ -4,12 +4,12 @@ It runs the failing scenario and its nearest neighbours, and ranks each jump fro
 failing runs from the passing ones (Ochiai's measure). A change's own lines, and a crash's frame, go first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from math import sqrt
 
 from kvspec.engines.worker.messages import Jump
@@ -30,8 +30,8 @@ Place = tuple[str, int]
 class Suspects:
     """The lines that a failing scenario runs."""
 
-    def __init__(self, finding: Finding, target: Target) -> None:
-        self.finding, self.target = finding, target
+    def __init__(self, finding: Finding, target: Target, stopped: Callable[[], bool] = lambda: False) -> None:
+        self.finding, self.target, self.stopped = finding, target, stopped
         is_too_slow = finding.scenario.tokens > MOST_TOKENS or finding.key.endswith("spin")
         traced = None if is_too_slow else target.traced(finding.scenario)
         self.jumps = traced[1].jumps if traced else ()
@@ -43,7 +43,7 @@ class Suspects:
         """The likeliest comes first."""
         failing, passing = [set(self.jumps)], []
         neighbours = islice(_neighbours(self.finding.scenario), NEIGHBOURS if self.jumps else 0)
-        for result, way in filter(None, map(self.target.traced, neighbours)):
+        for result, way in filter(None, map(self.target.traced, takewhile(lambda _: not self.stopped(), neighbours))):
             if result.verdict == "holds":
                 passing.append(set(way.jumps))
             elif result.finding and result.finding.key == self.finding.key:

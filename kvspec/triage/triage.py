@@ -1,5 +1,6 @@
 """Gives each failure its cause, and its excuse if it is no news: the baseline lists it, or the base has it too."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kvspec.files.baselines import Entry
@@ -49,13 +50,13 @@ class Triage:
             return result
         return replace(result, finding=self._sort(result.finding), further=tuple(map(self._sort, result.further)))
 
-    def located(self, finding: AnyFinding) -> AnyFinding:
+    def located(self, finding: AnyFinding, stopped: Callable[[], bool] = lambda: False) -> AnyFinding:
         """With its lines, which may show it to be a known fault or an entry of the baseline after all."""
         target = self.subject
         if not (isinstance(target, Target) and isinstance(finding, Finding) and target.code.folders):
             return finding
         if not (fault := fault_called(finding.fault)):
-            suspects = Suspects(finding, target)
+            suspects = Suspects(finding, target, stopped)
             if not (fault := by_lines(finding, suspects, target)):
                 base = self.base if isinstance(self.base, Target) else None
                 finding = replace(finding, lines=suspects.likeliest(base))

@@ -102,8 +102,13 @@ def test_a_fault_is_caught_from_its_command(lint, release, command, effect, near
     assert fixes(linted)[: len(nearest)] == nearest
 
 
-@pytest.mark.parametrize("release", ["0.16.0", "0.35.0"])
-@pytest.mark.parametrize("model", ["dense", "vision"])
+def test_a_known_fault_that_is_not_ruled_out_forbids_a_pass(lint):
+    """This model keeps its images whole, which that release gets wrong."""
+    linted = lint("0.16.0", "vllm serve vision")
+    assert (linted.verdict, "cached-item-split did not show" in linted.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("release", "model"), [("0.16.0", "dense"), ("0.35.0", "dense"), ("0.35.0", "vision")])
 def test_an_ordinary_command_gets_no_warning(lint, release, model):
     linted = lint(release, f"vllm serve {model} --port 80 --gpu-memory-utilization 0.8 --api-key $NOT_SET")
     assert linted.verdict == "holds", lint_text(linted, [])

@@ -236,12 +236,13 @@ def test_a_step_has_an_address(page_of):
 
 def test_the_previous_button_stays_under_the_pointer_when_a_step_takes_less_room(page_of):
     page = page_of(witness("sessions-deadlock"), "vllm-0.35.0")
+    page.keyboard.press("End")
     page.set_viewport_size({"width": 1280, "height": 1000})
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
-    box = page.locator("#previous").bounding_box()
-    for _ in range(8):
+    box, (last,) = page.locator("#previous").bounding_box(), texts(page, "th.now")
+    for _ in range(4):
         page.mouse.click(box["x"] + 5, box["y"] + 5)
-    assert (texts(page, "th.now"), page.locator("#previous").bounding_box()) == (["24"], box)
+    assert (texts(page, "th.now"), page.locator("#previous").bounding_box()) == ([str(int(last.lstrip("✗")) - 4)], box)
 
 
 def test_on_a_phone_the_names_and_the_current_step_are_both_in_sight(page_of):
@@ -256,7 +257,7 @@ def test_on_a_phone_the_names_and_the_current_step_are_both_in_sight(page_of):
 @pytest.mark.vllm
 def test_the_mamba_hang_says_what_went_wrong_and_which_flag_to_change(visit, tmp_path):
     kvspec("replay", ROOT / "docs/findings/mamba-rounding-544.json", "vllm@0.16.0", "--out=.", cwd=tmp_path)
-    page = visit(*tmp_path.glob("*.html"))
+    page = visit(*tmp_path.glob("progress-*.html"))
     assert texts(page, "h1") == ["The scheduler hangs with work pending"]
     assert "room for 512 of its tokens (--max-num-batched-tokens 512), but Mamba" in texts(page, "#message")[0]
     assert "--max-num-batched-tokens 544" in texts(page, "#remedies li")
