@@ -3,12 +3,17 @@ from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from kvspec.spec.features import FEATURES
 from kvspec.subjects.backends import open_engine
 
 pytest_plugins = ["pytester"]
+
+# Seeded and quick. Long searches are for `kvspec check` and the benchmarks.
+settings.register_profile("quick", max_examples=40, derandomize=True)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

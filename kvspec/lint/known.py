@@ -18,6 +18,7 @@ _AT_SOME_SIZES: dict[str, list[tuple[str, ...]]] = {
     "item-rest-split": [("whole-media",)],
     "encoder-splits-prompt": [("encoder", "whole-prompts")],
     "item-cuts-mamba-chunk": [("encoder", "mamba", "prefix-cache")],
+    "partial-hit-pool": [("partial-hits|prefix-match-unit", "mamba", "prefix-cache", "preemption")],
     "adapter-as-salt": [("lora", "prefix-cache")],
     "adapter-miscount": [("lora",)],
 }

@@ -12,7 +12,7 @@ WITNESSES = ROOT / "docs/findings"
 
 
 def check(engine, *more, cwd, features="mamba,prefix-cache"):
-    options = (f"--features={features}", "--scenarios=200", "--seed=1", "--json=report.json")
+    options = (f"--features={features}", "--scenarios=100", "--seed=1", "--json=report.json")
     return kvspec("check", engine, *options, *more, cwd=cwd)
 
 

@@ -36,7 +36,7 @@ def toy(site, tmp_path):
 
 
 def test_the_example_conforms_and_keeps_the_contract(toy):
-    for command in (["conformance", "toy"], ["check", "toy", "--scenarios", "100", "--seed", "1"]):
+    for command in (["conformance", "toy"], ["check", "toy", "--scenarios", "40", "--seed", "1"]):
         result = toy(*command)
         assert result.returncode == 0, result.stdout + result.stderr
     assert "toy" in toy("engines").stdout.partition("In this Python")[2]

@@ -20,7 +20,7 @@ from kvspec.subjects.backends import reference_target
 NOT_LINTED = {"connector", "grammar", "streaming", "pause", "reset"}
 """A launch with a connector is never a pass, and every pass says that the others were left out."""
 MISSED = {"cached-item-split", "item-rest-split", "victim-item-encoded", "item-cuts-mamba-chunk"}
-MISSED |= {"adapter-as-salt", "adapter-miscount"}
+MISSED |= {"adapter-as-salt", "adapter-miscount", "partial-hit-pool"}
 
 target_of = cache(reference_target)
 
