@@ -4,7 +4,6 @@ from functools import cache
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 from kvspec.spec.features import FEATURES
 from kvspec.subjects.backends import open_engine
@@ -27,5 +26,7 @@ def engine():
 def browser():
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright  # The run at the lower bounds lacks it.
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
