@@ -1,4 +1,4 @@
-"""The faults that are known in real engines. They explain and order findings: no search or verdict reads them.
+"""The faults that are known in real engines. They name and order findings, and no scenario is drawn from them.
 
 Each engine's are in `faults/ENGINE.toml`. Their causes, harms and reaches are model-labelled from its source.
 """
@@ -21,7 +21,7 @@ from kvspec.spec.trace import Scheduled, Trace, WasReset
 
 WITNESSES = Path(__file__).with_name("witnesses")
 
-_parsed = lru_cache(maxsize=8)(ast.parse)
+parsed = lru_cache(maxsize=8)(ast.parse)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Source:
         if not (root / self.file).is_file():
             return []
         text = (root / self.file).read_text(encoding="utf-8")
-        body = _parsed(text).body
+        body = parsed(text).body
         for name in self.function.split("."):
             named = [node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name]
             if not named:

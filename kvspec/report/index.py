@@ -1,14 +1,12 @@
 """The page that lists a run's faults in order, each with a link to its trace."""
 
-from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
-
-from jinja2 import Environment, StrictUndefined
 
 from kvspec.files.writing import write_atomically
 from kvspec.report.faults import cause_sections, heading
 from kvspec.report.saved import Saved, by_row
+from kvspec.report.templates import template
 from kvspec.report.text import grade_text, notes, verdict_line
 from kvspec.report.words import printable, title
 from kvspec.search.results import Report
@@ -33,8 +31,8 @@ def write_index(report: Report, findings: list[Saved], folder: Path) -> Path | N
         }
         for row, saved in by_row(report, findings)
     ]
-    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = jinja.from_string(files(__package__).joinpath("index.html").read_text(encoding="utf-8"))
-    engine = printable(report.about.title)
-    write_atomically(path, template.render(engine=engine, verdict=verdict_line(report), rows=rows, notes=notes(report)))
+    page = template("index.html").render(
+        engine=printable(report.about.title), verdict=verdict_line(report), rows=rows, notes=notes(report)
+    )
+    write_atomically(path, page)
     return path

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kvspec.profiles.catalogue import parsed
 from kvspec.spec.finding import Line
 
 
@@ -26,7 +27,7 @@ class Code:
         text = self.text(file)
         scopes = (
             node.name
-            for node in ast.walk(ast.parse("\n".join(text)))
+            for node in ast.walk(parsed("\n".join(text)))
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.lineno <= number <= (node.end_lineno or 0)
         )
         return Line(file, number, ".".join(scopes), "".join(text[number - 1 : number]).strip())

@@ -1,15 +1,12 @@
 """Fills in the page. Jinja escapes its text, and the script makes only text nodes of the data."""
 
 from base64 import b64encode
-from functools import cache
 from hashlib import sha256
-from importlib.resources import files
 from typing import Any
-
-from jinja2 import Environment, StrictUndefined, Template
 
 from kvspec.contract.catalogue import property_of
 from kvspec.report.docstrings import field_sentences
+from kvspec.report.templates import source, template
 from kvspec.report.viewer.marks import difference, failure
 from kvspec.report.words import events_text, knobs, printable, remedies, title
 from kvspec.spec.config import Config
@@ -36,8 +33,8 @@ def finding_page(finding: AnyFinding, engine: str, command: str, property_page: 
         settings = [(printable(line), "") for line in finding.sections(None)["config"]]
         events = events_text(finding.witness.events, EVENTS_SHOWN) if finding.witness else []
         particulars = {"settings": settings, "events": events}
-    script, style = _source("viewer.js"), _source("viewer.css")
-    return _template().render(
+    script, style = source("viewer/viewer.js"), source("viewer/viewer.css")
+    return template("viewer/page.html").render(
         about=about,
         violation=violation,
         property_page=property_page,
@@ -63,15 +60,3 @@ def _of_a_scheduler(finding: Finding) -> dict[str, Any]:
         "remedies": remedies(finding),
         "kinds": [_KINDS[kind] for kind in dict.fromkeys(group.kind for group in config.groups)],
     } | (difference(finding) if finding.sides else failure(finding))
-
-
-@cache
-def _source(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-@cache
-def _template() -> Template:
-    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return jinja.from_string(_source("page.html"))
